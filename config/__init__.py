@@ -1,0 +1,1 @@
+"""Settings, topics and message schemas."""

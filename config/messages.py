@@ -1,0 +1,117 @@
+"""What the daemon and its clients say to each other, as JSON."""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from .errors import SpeakerdError
+
+MAX_SPEAKER_ID = 128
+
+
+def speaker_id(text: str) -> str:
+    """Any printable text. Composed, so that a name typed and a name from a macOS folder are one."""
+    name = unicodedata.normalize("NFC", text).strip()
+    if not 0 < len(name) <= MAX_SPEAKER_ID or any(
+        unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name
+    ):
+        raise SpeakerdError(f"a speaker id is 1 to {MAX_SPEAKER_ID} printable characters, not {text[:40]!r}")
+    return name
+
+
+@dataclass(frozen=True)
+class Claim:
+    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True)  # account numbers come as either
+
+    speaker: Annotated[str, AfterValidator(speaker_id)]
+    request_id: Annotated[str, Field(max_length=256)] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    kind: ClassVar[str]  # the last level of its topic
+
+    schema: int = 1
+    feed: str
+    stream: str
+    session: str
+    seq: int
+    time: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision(Message):
+    final: bool
+    score: float | None
+    speech_s: float
+    start_s: float
+    end_s: float
+    model: str
+
+
+@dataclass(frozen=True)
+class RunnerUp:
+    speaker: str
+    score: float
+
+
+IdentificationDecision = Literal["identified", "unknown", "not_enough_speech"]
+VerificationDecision = Literal["accept", "reject", "inconclusive", "not_enough_speech", "not_enrolled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identification(Decision):
+    kind = "identification"
+
+    turn: int
+    decision: IdentificationDecision
+    speaker: str | None
+    runner_up: RunnerUp | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification(Decision):
+    kind = "verification"
+
+    decision: VerificationDecision
+    claim: str
+    request_id: str | None
+    threshold: float | None
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class State(Message):
+    kind = "state"
+
+    state: Literal["started", "ended", "refused"]
+    reason: str | None
+    lost_s: float | None = None
+
+
+KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_json(message: Message | Claim) -> bytes:
+    kind: type = type(message)
+    return _adapter(kind).dump_json(message)
+
+
+def from_json(kind: type[T], payload: bytes) -> T:
+    try:
+        parsed: T = _adapter(kind).validate_json(payload)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SpeakerdError(
+            ": ".join([f"bad {kind.__name__.lower()}", *map(str, first["loc"][:1]), first["msg"]])
+        ) from None
+    return parsed
