@@ -1,0 +1,1 @@
+"""From samples to features. Knows nothing of speakers, asyncio or MQTT."""

@@ -1,0 +1,28 @@
+"""Mel cepstra, and the running mean that takes the channel out of them."""
+
+import numpy as np
+from scipy.fft import dct
+
+from .spectrum import BANDS
+from .types import Floats
+
+_MEMORY_FRAMES = 500  # the mean forgets with a time constant of 10 s of speech
+
+
+def cepstral_basis(bands: int, coefficients: int) -> Floats:
+    """[bands, coefficients]: log bands times this are MFCC, from c0 up."""
+    return np.asarray(dct(np.eye(bands), norm="ortho")[:, :coefficients], np.float32)
+
+
+class RunningMean:
+    """Of one stream's speech. Kept as log bands: the DCT is linear, so this is the cepstral mean."""
+
+    def __init__(self) -> None:
+        self.frames = 0.0  # how many it rests on
+        self._mean = np.zeros(BANDS, np.float32)
+
+    def update(self, mean: Floats, frames: int) -> Floats:
+        """Take in the mean of some more frames."""
+        self.frames = self.frames * (1 - frames / _MEMORY_FRAMES) + frames
+        self._mean = self._mean + (mean - self._mean) * (frames / self.frames)
+        return self._mean

@@ -1,0 +1,93 @@
+"""Simulated noise, rooms, microphones and telephone lines, for enrolment and training."""
+
+import numpy as np
+import soxr
+from scipy.fft import irfft, next_fast_len, rfft
+
+from . import g711
+from .types import NARROW_RATE, Floats, frame_samples
+
+Random = np.random.Generator
+
+
+def frame_powers(samples: Floats, rate: int) -> Floats:
+    hop = frame_samples(rate)
+    return np.asarray(samples[: len(samples) // hop * hop].reshape(-1, hop).var(1))
+
+
+def speech_power(samples: Floats, rate: int) -> float:
+    """Mean power with the silences removed: of the frames within 30 dB of the loud ones."""
+    powers = frame_powers(samples, rate)
+    return float(powers[powers >= np.percentile(powers, 95) * 1e-3].mean())
+
+
+def add_noise(samples: Floats, rate: int, noise: Floats, snr_db: float) -> Floats:
+    """Equations 10 to 13 of D'Almeida et al.: scale the noise by the ratio of energies, and add it."""
+    noise_power = max(float(np.mean(noise * noise)), 1e-20)
+    return samples + noise * np.float32(
+        np.sqrt(10 ** (-snr_db / 10) * speech_power(samples, rate) / noise_power)
+    )
+
+
+def white_noise(length: int, random: Random) -> Floats:
+    return random.standard_normal(length, np.float32)
+
+
+def looped(noise: Floats, length: int, random: Random) -> Floats:
+    """`length` samples of a recording, from a random place and going round."""
+    return np.resize(np.roll(noise, -random.integers(len(noise))), length)
+
+
+def convolve(samples: Floats, response: Floats) -> Floats:
+    """Filter by overlap-add, keeping the length and, by the response's peak, the timing."""
+    size = next_fast_len(max(4 * len(response), 4096), real=True)
+    step = size - len(response) + 1
+    pieces = np.pad(samples, (0, -len(samples) % step + step)).reshape(-1, step)
+    filtered = irfft(rfft(pieces, size) * rfft(response, size), size)
+    filtered[1:, : size - step] += filtered[:-1, step:]
+    delay = int(np.abs(response).argmax())
+    return np.asarray(filtered[:, :step].ravel()[delay : delay + len(samples)])
+
+
+def _equalise(samples: Floats, gain: np.ndarray) -> Floats:
+    """Apply a gain that is given from 0 Hz to half the rate in equal steps."""
+    response = np.fft.fftshift(irfft(gain))
+    return convolve(samples, (response * np.hanning(len(response))).astype(np.float32))
+
+
+def _band_gain(hz: np.ndarray, low_hz: float, high_hz: float, order: int) -> np.ndarray:
+    """The magnitude of a Butterworth high-pass and low-pass."""
+    return np.asarray(
+        ((1 + (low_hz / (hz + 1)) ** (2 * order)) * (1 + (hz / high_hz) ** (4 * order))) ** -0.5
+    )
+
+
+def colour(samples: Floats, rate: int, random: Random, spread_db: float) -> Floats:
+    """A random microphone: smooth ripples and tilt of about `spread_db`, and some loss of bass."""
+    hz = np.linspace(0, rate / 2, 257)
+    position = np.log1p(hz / 400) / np.log1p(8000 / 400)
+    ripples = np.arange(1, 13)
+    gain_db = np.cos(np.pi * position[:, None] * ripples) @ random.normal(0, spread_db / ripples**0.8)
+    return _equalise(
+        samples, 10 ** (gain_db / 20) * _band_gain(hz, random.uniform(0, 30 * spread_db), 2e4, 2)
+    )
+
+
+def synthetic_room(rate: int, random: Random) -> Floats:
+    """A room response: the direct sound, then noise that decays over 0.15 to 0.7 s."""
+    decay_s = random.uniform(0.15, 0.7)
+    tail = white_noise(int(decay_s * rate), random) * np.geomspace(1, 1e-3, int(decay_s * rate))
+    tail[: rate // 500] = 0
+    tail *= 10 ** (random.uniform(-10, 5) / 20) / np.linalg.norm(tail)
+    tail[0] = 1
+    return tail.astype(np.float32)
+
+
+def telephone(
+    samples: Floats, rate: int, low_hz: float = 300, high_hz: float = 3400, peak: float = 0.3
+) -> Floats:
+    """Through a band filter and μ-law, at 8 kHz."""
+    gain = _band_gain(np.linspace(0, NARROW_RATE / 2, 257), low_hz, high_hz, 4)
+    line = _equalise(soxr.resample(samples, rate, NARROW_RATE), gain)
+    line *= peak / max(np.abs(line).max(), 1e-10)
+    return g711.decode(g711.encode(line, "mulaw"), "mulaw")

@@ -1,0 +1,127 @@
+"""The speech gate: follows the noise floor, and tells speech from silence and from loud non-speech.
+
+Each block is judged by a small network that sees the floor, the four blocks before and the one
+after. A second network then looks at each chunk of what passed, since a bark or a note can resemble
+one syllable but not several. They see only ratios of powers, so level does not matter.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .cepstrum import cepstral_basis
+from .network import Network
+from .spectrum import CONFIDENCE, LEVEL, NARROW, NARROW_BANDS, PITCH, SILENCE, SNR, VOICING
+from .types import BLOCK_FRAMES, Floats
+
+_GROUPS = 8  # the narrow bands, averaged into a coarse spectrum
+_LEVELS = _GROUPS + 1  # that spectrum, then the frame's level
+_TRAITS = _LEVELS + 4  # those, then pitch, voicing and two measures of how steady the harmonics are
+_CONTEXT_FRAMES = 6 * BLOCK_FRAMES
+_PAST_FRAMES = _CONTEXT_FRAMES - BLOCK_FRAMES
+_FLOOR_BLOCKS = 32  # the floor is the quietest of this many blocks; a power of two
+_RANGE = 12.0  # in nepers of power, about 52 dB: anything further below the peak is just "quiet"
+_LOG_SILENCE = np.log(SILENCE)
+
+INPUTS = _CONTEXT_FRAMES * _TRAITS + _LEVELS
+CHUNK_INPUTS = 187
+_FLOOR_START = _PAST_FRAMES * _TRAITS
+
+_COARSE = np.repeat(np.eye(_GROUPS, dtype=np.float32), NARROW_BANDS // _GROUPS, 0) * _GROUPS / NARROW_BANDS
+_IS_LEVEL = np.tile(np.arange(_TRAITS) < _LEVELS, _CONTEXT_FRAMES).astype(np.float32)
+# Takes the envelope off the bands in which harmonics are resolved.
+_FINE = sum(weight * np.eye(NARROW_BANDS, 32, -at, np.float32) for at, weight in ((4, -1), (6, 2), (8, -1)))
+_SHAPE = cepstral_basis(NARROW_BANDS, 11)[:, 1:]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Both give log-odds of speech."""
+
+    blocks: Network  # takes `observe`
+    chunks: Network  # takes `observe_chunks`
+
+    def to_arrays(self) -> dict[str, Floats]:
+        return self.blocks.to_arrays("blocks") | self.chunks.to_arrays("chunks")
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Floats]) -> Self:
+        return cls(Network.from_arrays(arrays, "blocks"), Network.from_arrays(arrays, "chunks"))
+
+
+def initial_memory() -> Floats:
+    """What the gate remembers of a stream: silence before it began, and no floor yet."""
+    traits = np.zeros((_PAST_FRAMES, _TRAITS), np.float32)
+    traits[:, :_LEVELS] = _LOG_SILENCE
+    return np.concatenate([traits.ravel(), np.full((_FLOOR_BLOCKS - 1) * _LEVELS, np.inf, np.float32)])
+
+
+def _traits(frames: Floats) -> Floats:
+    """[streams, 1 block + frames, COLUMNS] to [streams, frames, _TRAITS]."""
+    streams = len(frames)
+    bands = frames.reshape(-1, frames.shape[2])[:, NARROW]
+    fine = (bands @ _FINE).reshape(streams, frames.shape[1], -1)
+    fine /= np.sqrt(np.vecdot(fine, fine) + 1)[..., None]
+    new = slice(BLOCK_FRAMES, None)
+    traits = np.empty((streams, frames.shape[1] - BLOCK_FRAMES, _TRAITS), np.float32)
+    traits[..., :_GROUPS] = (bands @ _COARSE).reshape(streams, -1, _GROUPS)[:, new]
+    traits[..., _GROUPS : _LEVELS + 2] = frames[:, new, [LEVEL, PITCH, VOICING]]
+    # A note or a tone holds its harmonics still; a voice does not.
+    traits[..., -2] = np.vecdot(fine[:, new], fine[:, BLOCK_FRAMES - 2 : -2])
+    traits[..., -1] = np.vecdot(fine[:, new], fine[:, :-BLOCK_FRAMES])
+    return traits
+
+
+def _sliding_minimum(levels: Floats) -> Floats:
+    """Along axis 1, over _FLOOR_BLOCKS, by doubling the span."""
+    span = 1
+    while span < _FLOOR_BLOCKS:
+        levels = np.minimum(levels[:, span:], levels[:, :-span])
+        span *= 2
+    return levels
+
+
+def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
+    """Give the network's inputs [streams × blocks, INPUTS] and the next memory, and fill in SNR.
+
+    `frames` is [streams, (1 + blocks) × BLOCK_FRAMES, COLUMNS], of which the first block was seen
+    last time. The inputs judge all blocks but the last, which is the look ahead.
+    """
+    streams = len(frames)
+    new = _traits(frames)
+    traits = np.concatenate([memory[:, :_FLOOR_START], new.reshape(streams, -1)], 1)
+    block_levels = new[..., :_LEVELS].reshape(streams, -1, BLOCK_FRAMES, _LEVELS).sum(2) / BLOCK_FRAMES
+    levels = np.concatenate([memory[:, _FLOOR_START:].reshape(streams, -1, _LEVELS), block_levels], 1)
+    floor = _sliding_minimum(levels)
+    judged = frames[:, :-BLOCK_FRAMES]
+    judged[..., SNR] = np.clip(judged[..., LEVEL] - floor[..., -1].repeat(BLOCK_FRAMES, 1), 0, _RANGE)
+
+    context = sliding_window_view(traits, _CONTEXT_FRAMES * _TRAITS, axis=1)[:, :: BLOCK_FRAMES * _TRAITS]
+    peak = context[..., _GROUPS::_TRAITS].max(2, keepdims=True)
+    inputs = np.concatenate([context - peak * _IS_LEVEL, floor - peak], 2)
+    np.maximum(inputs, -_RANGE, out=inputs)
+    remembered = [traits[:, -_FLOOR_START:], levels[:, 1 - _FLOOR_BLOCKS :].reshape(streams, -1)]
+    return inputs.reshape(-1, INPUTS), np.concatenate(remembered, 1)
+
+
+def observe_chunks(frames: Floats, weights: Floats) -> Floats:
+    """[chunks, frames, COLUMNS] to [chunks, inputs]: how a few traits are spread, and how they move.
+
+    `weights` is [chunks, 1, frames], and each chunk's sum to 1.
+    """
+    bands = frames[..., NARROW]
+    fine = bands @ _FINE
+    fine /= np.sqrt(np.vecdot(fine, fine) + 1)[..., None]
+    traits = np.concatenate([bands @ _SHAPE, frames[..., [PITCH, VOICING, SNR, CONFIDENCE, LEVEL]]], 2)
+    mean = weights @ traits
+    traits -= mean
+    seen = [mean[..., :-1], weights @ np.abs(traits), weights @ np.abs(traits * traits[..., -1:]) ** 0.5]
+    seen += [(traits * weights.mT).mT[:, -5:] @ traits]
+    for lag in (1, 2, 4, 8):
+        earlier = np.maximum(np.arange(frames.shape[1]) - lag, 0)
+        steadiness = np.vecdot(fine, fine[:, earlier])[..., None]
+        moves = np.sqrt(np.abs(traits - traits[:, earlier]))
+        seen.append(weights @ np.concatenate([moves, steadiness, np.maximum(steadiness, 0) ** 6], 2))
+    return np.concatenate([each.reshape(len(frames), each.shape[1] * each.shape[2]) for each in seen], 1)

@@ -1,0 +1,89 @@
+"""What is measured of each 20 ms frame: log mel bands and pitch.
+
+A frame's window spans it and the frame before. FFT bins are then 25 Hz apart at either rate, so
+the narrow bands of 16 kHz audio are those of the same audio at 8 kHz.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import rfft
+
+from .types import WIDE_RATE, Floats, frame_samples
+
+NARROW_BANDS = 56
+BANDS = 72
+
+# The columns of a frame.
+NARROW = slice(0, NARROW_BANDS)  # log power up to 3.7 kHz
+HIGH = slice(NARROW_BANDS, BANDS)  # log power from there to 7.6 kHz
+PITCH = BANDS  # in octaves from 160 Hz
+VOICING = BANDS + 1  # how well that pitch explains the spectrum, at most 1
+LEVEL = BANDS + 2  # log of the mean power in the narrow bands
+SNR = BANDS + 3  # the level above the noise floor, which the gate fills in
+CONFIDENCE = BANDS + 4  # the gate's probability that this is speech
+COLUMNS = BANDS + 5
+
+SILENCE = 1e-20  # keeps the log of digital silence finite
+_DYNAMIC_RANGE = 1e-6  # bands are floored relative to their frame, so that level does not matter
+_BIN_HZ = 25
+_PITCH_BINS = 80
+_PITCHES_HZ = np.geomspace(60, 420, 64)
+_OCTAVES = np.log2(_PITCHES_HZ / 160).astype(np.float32)
+
+
+def _mel_spaced(low_hz: float, high_hz: float, count: int) -> np.ndarray:
+    return np.geomspace(low_hz + 700, high_hz + 700, count) - 700
+
+
+BAND_EDGES_HZ = np.concatenate([_mel_spaced(50, 3700, NARROW_BANDS + 2), _mel_spaced(3700, 7600, 17)[1:]])
+
+
+@cache
+def _window(hop: int) -> Floats:
+    """Periodic Hann: a DC offset leaks into no bin past the first, and no band uses that one."""
+    return (np.hanning(2 * hop + 1)[:-1] / hop).astype(np.float32)
+
+
+@cache
+def _filter_bank(rate: int) -> Floats:
+    """[bins, bands]: triangles, then one more column that averages the narrow bands."""
+    hz = np.arange(frame_samples(rate) + 1) * _BIN_HZ
+    bank = np.stack([np.interp(hz, BAND_EDGES_HZ[band : band + 3], [0, 1, 0]) for band in range(BANDS)], 1)
+    if rate < WIDE_RATE:
+        bank[:, HIGH] = 0
+    return np.column_stack([bank, bank[:, NARROW].mean(1)]).astype(np.float32)
+
+
+@cache
+def _pitch_combs() -> Floats:
+    """[bins, pitches]: a peak at each harmonic and a trough between, fading with frequency."""
+    hz = np.arange(_PITCH_BINS)[:, None] * _BIN_HZ
+    harmonic = hz / _PITCHES_HZ
+    # Leaving out composite harmonics stops half the true pitch from fitting as well as it does.
+    prime = np.isin(np.rint(harmonic), [1, 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31])
+    combs = np.cos(2 * np.pi * harmonic) * prime * (hz >= 50) / np.sqrt(hz + 100)
+    return np.asarray(combs / np.linalg.norm(combs, axis=0), np.float32)
+
+
+def measure_frames(samples: Floats, rate: int) -> Floats:
+    """[streams, (1 + frames) × hop] samples to [streams, frames, COLUMNS]. The first hop is history."""
+    hop = frame_samples(rate)
+    windows = sliding_window_view(samples, 2 * hop, axis=1)[:, ::hop] * _window(hop)
+    power = np.abs(rfft(windows.reshape(-1, 2 * hop)))
+    loudness = np.sqrt(power[:, :_PITCH_BINS])
+    loudness[:, :2] = 0
+    power *= power
+
+    frames = np.zeros((len(power), COLUMNS), np.float32)
+    bands = power @ _filter_bank(rate)
+    bands += bands[:, -1:] * _DYNAMIC_RANGE + SILENCE
+    np.log(bands, out=bands)
+    frames[:, :BANDS], frames[:, LEVEL] = bands[:, :-1], bands[:, -1]
+
+    fit = loudness @ _pitch_combs()
+    best = fit.argmax(1)
+    frames[:, PITCH] = _OCTAVES[best]
+    frames[:, VOICING] = fit[np.arange(len(fit)), best] / np.sqrt(np.vecdot(loudness, loudness) + SILENCE)
+    return frames.reshape(len(samples), -1, COLUMNS)
