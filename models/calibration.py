@@ -1,0 +1,75 @@
+"""Turns raw scores into log-likelihood ratios, and says how rare each would be for an impostor.
+
+Each parameter is a linear function of the trial: how much speech there is, how noisy it is, how good
+the enrolment was and which bands the two share.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..dsp.types import FRAMES_PER_SECOND, Floats
+from .recogniser import FRAMES, SNR_SUM, is_wide
+
+ANCHOR_RATES = (1e-2, 1e-3)  # the shares of impostors above the two fitted scores; one decade apart
+_LEAST_DECADE = 0.02
+_LEAST_SLOPE = 0.05
+
+
+def _traits(quality: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Brevity, noisiness and wideness. All are bounded, so that no stream is far outside the fit."""
+    frames = np.maximum(quality[:, FRAMES], 1)
+    brevity = (frames / FRAMES_PER_SECOND).clip(0.5, 100) ** -0.5
+    return brevity, np.exp(-np.maximum(quality[:, SNR_SUM] / frames, 1) / 3), is_wide(quality)
+
+
+def stream_terms(quality: Floats) -> Floats:
+    """[rows, terms]. A trial's terms are these times its `speaker_terms`."""
+    brevity, noise, wide = _traits(quality)
+    one = np.ones_like(brevity)
+    return np.array(
+        [one, brevity, brevity**2, noise, noise * brevity, wide, wide * brevity, one, brevity, one, one],
+        np.float32,
+    ).T
+
+
+def speaker_terms(quality: Floats) -> Floats:
+    brevity, noise, wide = _traits(quality)
+    one = np.ones_like(brevity)
+    return np.array([one, one, one, one, one, wide, wide, brevity, brevity, noise, wide], np.float32).T
+
+
+def pair_terms(first: Floats, second: Floats) -> Floats:
+    """[pairs, terms], for comparing two stretches of one stream."""
+    (brevity, noise, wide), (other_brevity, other_noise, _) = _traits(first), _traits(second)
+    return np.array([np.ones_like(noise), brevity, other_brevity, noise + other_noise, wide], np.float32).T
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All arrays have one shape: [rows, speakers], or [speakers] for one row."""
+
+    ratio: Floats  # the natural-log likelihood ratio
+    rarity: Floats  # -log10 of the share of impostors who would score as high, at one look
+    ratio_per_decade: Floats
+
+    def __getitem__(self, index: int | slice) -> "Scores":
+        return Scores(self.ratio[index], self.rarity[index], self.ratio_per_decade[index])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    trial: Floats  # [4, terms]: the raw scores at the ANCHOR_RATES, then the ratio's slope and offset
+    change: Floats  # [2, terms]: the slope and offset of the ratio for "the same voice"
+
+    def scores(self, raw: Floats, quality: Floats, speakers: Floats) -> Scores:
+        """`raw` is [rows, speakers]; `speakers` is from `speaker_terms`."""
+        common, rare, slope, offset = (stream_terms(quality) * self.trial[:, None]) @ speakers.T
+        decade, slope = np.maximum(rare - common, _LEAST_DECADE), np.maximum(slope, _LEAST_SLOPE)
+        # An exponential tail, which is more cautious than a Gaussian one outside the anchors.
+        rarity = (raw - common) / decade - np.float32(np.log10(ANCHOR_RATES[0]))
+        return Scores(slope * raw + offset, rarity, slope * decade)
+
+    def same_voice(self, likeness: Floats, first: Floats, second: Floats) -> Floats:
+        slope, offset = self.change @ pair_terms(first, second).T
+        return np.asarray(np.maximum(slope, _LEAST_SLOPE) * likeness + offset)

@@ -1,0 +1,78 @@
+"""The learned front end of `adapted`.
+
+From nine frames as heard, a small network estimates the middle one's cepstrum as it was before
+noise, room and line, and which Gaussian of the background model that clean frame belongs to. It is
+trained without speaker labels, so it cannot learn to recognise recordings in place of voices.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import block_diag
+
+from ..dsp.cepstrum import cepstral_basis
+from ..dsp.chunks import MARGIN, Chunks
+from ..dsp.spectrum import BANDS, NARROW, NARROW_BANDS, PITCH, SNR, VOICING
+from ..dsp.types import Floats
+
+CEPSTRA = 19
+HIGH_CEPSTRA = 6
+
+# The columns of a description.
+HIGH = slice(CEPSTRA, CEPSTRA + HIGH_CEPSTRA)
+SOURCE = slice(HIGH.stop, HIGH.stop + 2)  # pitch and voicing
+DESCRIPTION = SOURCE.stop
+
+CONTEXT = 2 * MARGIN - 1  # leaves one more frame on either side of a chunk, for the differences
+_SETTING = 16
+INPUTS = CONTEXT * (DESCRIPTION + 1) + _SETTING
+MIDDLE = slice(CONTEXT // 2 * (DESCRIPTION + 1), CONTEXT // 2 * (DESCRIPTION + 1) + DESCRIPTION)
+
+# Liftered so that all coefficients have a spread of about one.
+_BASIS = block_diag(
+    cepstral_basis(NARROW_BANDS, CEPSTRA) * np.arange(1, CEPSTRA + 1) ** 0.7 / 9,
+    cepstral_basis(BANDS - NARROW_BANDS, HIGH_CEPSTRA) * np.arange(1, HIGH_CEPSTRA + 1) ** 0.7 / 6,
+).astype(np.float32)
+_SCALES, _OFFSETS = np.array([[2, 5, 1 / 3], [0, -1, -1.5]], np.float32)  # likewise pitch, voicing and SNR
+_VALLEY = 0.2  # of a band's mean power: what lies deeper belongs to the room and the noise
+_PRIOR_FRAMES = 10
+
+
+def describe(frames: Floats, mean: Floats) -> Floats:
+    """[..., COLUMNS] to [..., DESCRIPTION + 1]: cepstra less the mean, pitch, voicing and, last, SNR."""
+    bands = frames[..., :BANDS] - mean
+    np.exp(np.minimum(bands, 30, out=bands), out=bands)
+    bands += _VALLEY
+    described = np.empty((*frames.shape[:-1], DESCRIPTION + 1), np.float32)
+    cepstra = np.log(bands, out=bands).reshape(-1, BANDS) @ _BASIS
+    described[..., : HIGH.stop] = cepstra.reshape(*frames.shape[:-1], HIGH.stop)
+    described[..., HIGH.stop :] = frames[..., [PITCH, VOICING, SNR]] * _SCALES + _OFFSETS
+    return described
+
+
+def observe(chunks: Chunks, prior: Floats) -> tuple[Floats, Floats]:
+    """Descriptions [chunks, frames, DESCRIPTION + 1], and each chunk's setting [chunks, _SETTING].
+
+    `prior` is the usual mean spectrum, which the running mean starts from.
+    """
+    shape = chunks.means - chunks.means[:, NARROW].mean(1, keepdims=True) - prior
+    doubt = _PRIOR_FRAMES / (_PRIOR_FRAMES + chunks.mean_frames[:, None])
+    described = describe(chunks.frames, (chunks.means - shape * doubt)[:, None])
+    is_wide = chunks.is_wide[:, None]
+    described[..., HIGH] *= is_wide[..., None]
+    colour = shape @ _BASIS / 2
+    return described, np.hstack([colour[:, 1:13], colour[:, HIGH][:, :2] * is_wide, is_wide, 4 * doubt])
+
+
+def windows(described: Floats) -> Floats:
+    """A view [chunks, CHUNK_FRAMES + 2, CONTEXT × (DESCRIPTION + 1)] of each frame in its context."""
+    width = described.shape[2]
+    flat = described.reshape(len(described), described.shape[1] * width)
+    return sliding_window_view(flat, CONTEXT * width, axis=1)[:, ::width]
+
+
+def network_inputs(described: Floats, setting: Floats) -> Floats:
+    """[chunks × (CHUNK_FRAMES + 2), INPUTS]."""
+    context = windows(described)
+    inputs = np.empty((*context.shape[:2], INPUTS), np.float32)
+    inputs[..., :-_SETTING], inputs[..., -_SETTING:] = context, setting[:, None]
+    return inputs.reshape(-1, INPUTS)

@@ -1,0 +1,1 @@
+"""Builds the shipped model from a corpus. The daemon never imports it."""

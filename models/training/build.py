@@ -1,0 +1,136 @@
+"""`speakerd train`: every stage, in order. Each piece of work has its own seed, so threads change nothing."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ...dsp.degrade import Random
+from ...dsp.files import Recording
+from ...dsp.gate import Gate
+from ...dsp.types import WIDE_RATE, Floats
+from .. import multicondition
+from ..gaussians import fit_mixture
+from ..recogniser import Arrays
+from ..store import RECOGNISERS, load_recogniser, save_arrays, save_calibration
+from .adapted import fit_back_ends, record_takes
+from .calibration import Trials, fit_calibration, run_trials
+from .corpus import Corpus, DevSpeaker, read_dev
+from .descent import Steps
+from .enhancer import fit_enhancer, make_pairs, mean_spectrum
+from .gate import block_examples, chunk_examples, fit_judge
+from .scenes import SPEEDS, Scenes
+
+T = TypeVar("T")
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, a label and their number
+
+
+class Builder:
+    def __init__(self, corpus: Corpus, seed: int, effort: float, track: Track) -> None:
+        """`effort` scales the amount of synthetic data and the number of steps."""
+        self._corpus, self._seed, self._effort, self._track = corpus, seed, effort, track
+        self._scenes = Scenes(corpus, self._random("scenes"), self._scaled(100))
+        speakers = list(zip(corpus.speakers, corpus.is_typical, strict=True))
+        self._sessions = [(session, is_typical) for sessions, is_typical in speakers for session in sessions]
+        self._typical = [session for session, is_typical in self._sessions if is_typical]
+
+    def _scaled(self, count: int) -> int:
+        return max(1, round(count * self._effort))
+
+    def _random(self, stage: str, index: int = 0) -> Random:
+        return np.random.default_rng([self._seed, index, *stage.encode()])
+
+    def _each(self, stage: str, work: Callable[[Any, Random], T], items: Sequence[Any]) -> list[T]:
+        with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+            results = pool.map(
+                lambda index: work(items[index], self._random(stage, index)), range(len(items))
+            )
+            return list(self._track(results, stage, len(items)))
+
+    def _steps(self, stage: str, count: int) -> Steps:
+        steps = self._scaled(count)
+        return self._track(range(1, steps + 1), stage, steps), steps
+
+    def gate(self) -> Gate:
+        corpus, scenes, random = self._corpus, self._scenes, self._random("gate")
+        examples = self._each(
+            "gate: scenes", lambda _, r: block_examples(corpus, scenes, r), range(self._scaled(20000))
+        )
+        blocks = fit_judge(examples, (128, 64, 32), self._steps("gate: blocks", 12000), random)
+        examples = self._each(
+            "gate: leaks", lambda _, r: chunk_examples(corpus, scenes, blocks, r), range(self._scaled(16000))
+        )
+        return Gate(blocks, fit_judge(examples, (64, 32), self._steps("gate: chunks", 700), random))
+
+    def prior(self, gate: Gate) -> Floats:
+        return mean_spectrum(self._typical, gate)
+
+    def multicondition(self, gate: Gate, prior: Floats) -> Arrays:
+        def features(session: Floats, random: Random) -> Floats:
+            snr_db = multicondition.CONDITIONS_DB[random.integers(len(multicondition.CONDITIONS_DB))]
+            chunks = multicondition.in_condition(
+                Recording(session[: 15 * WIDE_RATE], WIDE_RATE), snr_db, gate, random
+            )
+            return multicondition.features(chunks, prior)[chunks.weights.ravel() > 0]
+
+        pooled = np.concatenate(self._each("multicondition: background", features, self._typical))
+        return {"prior": prior, "background": fit_mixture(pooled, multicondition.COMPONENTS, 40, 0.02)}
+
+    def enhancer(self, gate: Gate, prior: Floats) -> Arrays:
+        pairs = self._each(
+            "adapted: noisy and clean pairs",
+            lambda each, r: make_pairs(
+                each[0], self._scenes, gate, prior, self._scaled(7 if each[1] else 2), r
+            ),
+            self._sessions,
+        )
+        steps = self._steps("adapted: enhancer", 20000)
+        network = fit_enhancer([each for each in pairs if each], steps, self._random("enhancer"))
+        return {"prior": prior} | network.to_arrays("enhancer")
+
+    def back_ends(self, gate: Gate, enhancer: Arrays) -> Arrays:
+        voices = [
+            (np.concatenate(sessions), speed, is_typical)
+            for sessions, is_typical in zip(self._corpus.speakers, self._corpus.is_typical, strict=True)
+            for speed in (SPEEDS if is_typical else SPEEDS[:1])
+        ]
+        takes = self._each(
+            "adapted: back ends",
+            lambda each, r: record_takes(each[0], each[1], self._scenes, gate, r),
+            voices,
+        )
+        in_cohort = np.array(
+            [is_typical for (_, _, is_typical), each in zip(voices, takes, strict=True) if each]
+        )
+        return fit_back_ends([each for each in takes if each], in_cohort, enhancer)
+
+    def trials(self, folder: Path, name: str, dev: Sequence[DevSpeaker]) -> Trials:
+        """With the recogniser as it was saved, since saving rounds it."""
+        _, gate, recogniser = load_recogniser(folder, name)
+        stage = f"{name}: calibration"
+        return run_trials(
+            dev,
+            self._scenes,
+            gate,
+            recogniser,
+            lambda work, items: self._each(stage, lambda each, _: work(each), items),
+        )
+
+
+def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Track) -> None:
+    dev = read_dev(corpus)
+    builder = Builder(Corpus.read(corpus), seed, effort, track)
+    gate = builder.gate()
+    prior = builder.prior(gate)
+    enhancer = builder.enhancer(gate, prior)
+    save_arrays(folder, "gate", gate.to_arrays())
+    save_arrays(folder, "adapted", enhancer | builder.back_ends(gate, enhancer))
+    save_arrays(folder, "multicondition", builder.multicondition(gate, prior))
+    for name in RECOGNISERS:
+        save_calibration(
+            folder, name, fit_calibration(builder.trials(folder, name, dev), np.arange(len(dev)))
+        )

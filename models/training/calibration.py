@@ -1,0 +1,160 @@
+"""Fits a recogniser's calibration on speakers that it was not trained on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from ...dsp import degrade
+from ...dsp.chunks import Chunks
+from ...dsp.degrade import Random
+from ...dsp.files import Recording
+from ...dsp.gate import Gate
+from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
+from ..calibration import ANCHOR_RATES, Calibration, pair_terms, speaker_terms, stream_terms
+from ..recogniser import FRAMES, QUALITY, Recogniser
+from .corpus import DevSpeaker
+from .scenes import Scenes
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+_LOOK_CHUNKS = (2, 4, 8, 1000)
+_SPLIT_CHUNKS = ((3, 2), (4, 3), (6, 4), (9, 2), (10, 4))  # settled and recent speech
+_SCENES = (None, False, True, True)  # as recorded, then whether by phone
+
+
+@dataclass(frozen=True)
+class Trials:
+    raw: Floats  # [tests, voiceprints]
+    test_quality: Floats
+    test_speakers: Ints
+    voiceprint_quality: Floats
+    voiceprint_speakers: Ints
+    likeness: Floats  # [pairs]
+    pair_terms: Floats
+    pair_speakers: Ints  # [pairs, 2]
+
+
+def _enrolments(samples: Floats, scenes: Scenes, random: Random) -> list[Recording]:
+    """As people enrol: well, briefly, by telephone, and in a poor place."""
+    brief = samples[-round(random.uniform(5, 14) * WIDE_RATE) :]
+    by_phone = degrade.telephone(samples[: round(random.uniform(12, 40) * WIDE_RATE)], WIDE_RATE)
+    poor = scenes.hear(samples, random, by_phone=random.random() < 0.5)
+    return [
+        Recording(samples, WIDE_RATE),
+        Recording(brief, WIDE_RATE),
+        Recording(by_phone, NARROW_RATE),
+        Recording(*poor),
+    ]
+
+
+def run_trials(
+    speakers: Sequence[DevSpeaker], scenes: Scenes, gate: Gate, recogniser: Recogniser, parallel: Map
+) -> Trials:
+    known = [index for index, speaker in enumerate(speakers) if speaker.enrolment is not None]
+
+    def enrol(index: int) -> list[Floats]:
+        samples = speakers[index].enrolment
+        assert samples is not None
+        return [
+            recogniser.enrol([each]) for each in _enrolments(samples, scenes, np.random.default_rng(index))
+        ]
+
+    enrolled = list(parallel(enrol, known))
+    voiceprints = [voiceprint for each in enrolled for voiceprint in each]
+    recogniser.load(voiceprints)
+
+    def test(index: int) -> tuple[np.ndarray, ...]:
+        random = np.random.default_rng([index, 1])
+        rows, halves, others = list[Floats](), list[Floats](), list[tuple[int, int]]()
+        for by_phone in _SCENES:
+            clips = []
+            for samples in speakers[index].tests:
+                # Half of the time, someone else takes over in the same scene.
+                other = index if random.random() < 0.5 else int(random.integers(len(speakers)))
+                newcomer = speakers[other].tests[random.integers(len(speakers[other].tests))]
+                level = np.float32(np.sqrt(samples.var() / newcomer.var()))
+                call = (
+                    samples
+                    if other == index
+                    else np.concatenate([samples, newcomer[: 5 * WIDE_RATE] * level])
+                )
+                heard, rate = (
+                    (call, WIDE_RATE) if by_phone is None else scenes.hear(call, random, by_phone=by_phone)
+                )
+                own = Chunks.of_clip(heard[: len(samples) * rate // WIDE_RATE], rate, gate)
+                both = recogniser.evidence(own if other == index else Chunks.of_clip(heard, rate, gate))
+                clips.append(both[: len(own.weights) - (other != index)])
+                rows += [clips[-1][:chunks].sum(0) for chunks in _LOOK_CHUNKS]
+                for settled, recent in _SPLIT_CHUNKS:
+                    at = settled if other == index else len(own.weights)
+                    pair = (
+                        both[max(at - settled - (other != index), 0) : at - (other != index)].sum(0),
+                        both[at : at + recent].sum(0),
+                    )
+                    if pair[0][FRAMES] >= 50 and pair[1][FRAMES] >= 40:
+                        halves += pair
+                        others.append((index, other))
+            rows += [np.concatenate(clips[:count]).sum(0) for count in (3, 6, len(clips))]  # long calls
+        tests = np.array([row for row in rows if row[FRAMES] >= 25]).reshape(-1, len(rows[0]))
+        sides = np.array(halves).reshape(-1, tests.shape[1])
+        raw, likeness = recogniser.score(np.concatenate([sides, tests]), np.arange(len(sides)).reshape(-1, 2))
+        terms = pair_terms(sides[0::2], sides[1::2])
+        return (
+            raw[len(sides) :],
+            tests[:, :QUALITY].copy(),
+            np.full(len(tests), index),
+            likeness,
+            terms,
+            np.array(others, np.intp).reshape(-1, 2),
+        )
+
+    raw, quality, tested, *pairs = (
+        np.concatenate(each) for each in zip(*parallel(test, range(len(speakers))), strict=True)
+    )
+    owners = np.repeat(known, [len(each) for each in enrolled])
+    return Trials(raw, quality, tested, np.array([each[:QUALITY] for each in voiceprints]), owners, *pairs)
+
+
+def _upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
+    """Linear quantile regression by Newton steps on a smoothed loss; a linear program would take hours."""
+    design = terms.astype(float)
+    ridge = 1e-6 * np.eye(design.shape[1])
+    weights = np.linalg.solve(design.T @ design / len(design) + ridge, design.T @ scores / len(design))
+    weights[0] += np.quantile(scores - design @ weights, 1 - rate)
+    width = 0.06 * scores.std()
+    for _ in range(40):
+        above = 0.5 + 0.5 * np.tanh((scores - design @ weights) / (2 * width))
+        curvature = (design.T * (above * (1 - above) + rate * 0.05)) @ design / (width * len(design))
+        weights += 0.6 * np.linalg.solve(curvature + ridge, design.T @ (above - rate) / len(design))
+    return weights
+
+
+def _ratio(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
+    """[2, terms]: slope and offset. Balancing the classes makes the log-odds a likelihood ratio."""
+    regression = LogisticRegression(
+        C=10, class_weight="balanced", fit_intercept=False, solver="newton-cholesky"
+    )
+    return np.asarray(
+        regression.fit(np.hstack([terms * scores[:, None], terms], dtype=float), is_same).coef_.reshape(2, -1)
+    )
+
+
+def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
+    """From the trials among `speakers`."""
+    rows, columns = np.isin(trials.test_speakers, speakers), np.isin(trials.voiceprint_speakers, speakers)
+    terms = stream_terms(trials.test_quality[rows])[:, None] * speaker_terms(
+        trials.voiceprint_quality[columns]
+    )
+    scores = trials.raw[rows][:, columns]
+    is_same = trials.test_speakers[rows, None] == trials.voiceprint_speakers[columns]
+    anchors = [_upper_quantile(terms[~is_same], scores[~is_same], rate) for rate in ANCHOR_RATES]
+    sampled = is_same | (np.random.default_rng(0).random(is_same.shape) < 0.2)
+    pairs = np.isin(trials.pair_speakers, speakers).all(1)
+    is_one_voice = trials.pair_speakers[pairs, 0] == trials.pair_speakers[pairs, 1]
+    return Calibration(
+        np.vstack([*anchors, _ratio(terms[sampled], scores[sampled], is_same[sampled])], dtype=np.float32),
+        _ratio(trials.pair_terms[pairs], trials.likeness[pairs], is_one_voice).astype(np.float32),
+    )

@@ -1,0 +1,69 @@
+"""Random acoustic scenes for training: a room, a noise, a microphone and perhaps a telephone line."""
+
+import numpy as np
+import soxr
+
+from ...dsp import degrade
+from ...dsp.degrade import Random
+from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
+from . import sounds
+from .corpus import Corpus
+
+SPEEDS = (1, 0.93, 1.07, 0.86, 1.15)
+
+_NOISE_SAMPLES = 10 * WIDE_RATE
+
+
+def at_speed(samples: Floats, speed: float) -> Floats:
+    """Played faster or slower, which moves pitch and formants alike and so makes another voice."""
+    return np.asarray(soxr.resample(samples, WIDE_RATE * speed, WIDE_RATE))
+
+
+class Scenes:
+    def __init__(self, corpus: Corpus, random: Random, variety: int = 100) -> None:
+        """Prepare `variety` noises of each kind."""
+        self._corpus = corpus
+        makers = (self.recorded, self.recorded, self._babble, sounds.music, sounds.rumble)
+        self.noises = [make(_NOISE_SAMPLES, random) for make in makers for _ in range(variety)]
+
+    def recorded(self, length: int, random: Random) -> Floats:
+        noise = self._corpus.noises[random.integers(len(self._corpus.noises))]
+        return at_speed(degrade.looped(noise, 2 * length, random), 2 ** random.uniform(-0.5, 0.5))[:length]
+
+    def _babble(self, length: int, random: Random) -> Floats:
+        voices = [self._corpus.speakers[at][0] for at in random.integers(len(self._corpus.speakers), size=20)]
+        crowd = sum(
+            degrade.looped(voice, length, random) / voice.std() for voice in voices[: random.integers(8, 21)]
+        )
+        return self.reverberate(np.asarray(crowd), random)
+
+    def noise(self, length: int, random: Random) -> Floats:
+        if random.random() < 0.25:
+            return degrade.white_noise(length, random)
+        noise = degrade.colour(self.noises[random.integers(len(self.noises))], WIDE_RATE, random, 3)
+        return degrade.looped(noise, length, random)
+
+    def reverberate(self, samples: Floats, random: Random) -> Floats:
+        if random.random() < 0.5:
+            return degrade.convolve(samples, degrade.synthetic_room(WIDE_RATE, random))
+        return degrade.convolve(samples, self._corpus.rooms[random.integers(len(self._corpus.rooms))])
+
+    def hear(self, samples: Floats, random: Random, *, by_phone: bool) -> tuple[Floats, int]:
+        """16 kHz audio in a random scene, and its rate there."""
+        if random.random() < (0.2 if by_phone else 0.5):
+            samples = self.reverberate(samples, random)
+        if random.random() < 0.7:
+            snr_db = random.uniform(2, 18) if by_phone else random.uniform(6, 30)
+            samples = degrade.add_noise(samples, WIDE_RATE, self.noise(len(samples), random), snr_db)
+        return self.transmit(samples, random, by_phone=by_phone)
+
+    def transmit(self, samples: Floats, random: Random, *, by_phone: bool) -> tuple[Floats, int]:
+        samples = degrade.colour(samples, WIDE_RATE, random, random.uniform(0, 4 if by_phone else 6))
+        if not by_phone:
+            return samples, WIDE_RATE
+        low_hz, high_hz, peak = (
+            random.uniform(120, 380),
+            random.uniform(3200, 3900),
+            10 ** random.uniform(-1.3, 0),
+        )
+        return degrade.telephone(samples, WIDE_RATE, low_hz, high_hz, peak), NARROW_RATE
