@@ -1,0 +1,1 @@
+"""The asyncio service: feeds, streams, the tick and publishing."""
