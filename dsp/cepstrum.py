@@ -19,10 +19,9 @@ class RunningMean:
 
     def __init__(self) -> None:
         self.frames = 0.0  # how many it rests on
-        self._mean = np.zeros(BANDS, np.float32)
+        self.bands = np.zeros(BANDS, np.float32)
 
-    def update(self, mean: Floats, frames: int) -> Floats:
+    def update(self, mean: Floats, frames: int) -> None:
         """Take in the mean of some more frames."""
         self.frames = self.frames * (1 - frames / _MEMORY_FRAMES) + frames
-        self._mean = self._mean + (mean - self._mean) * (frames / self.frames)
-        return self._mean
+        self.bands += (mean - self.bands) * (frames / self.frames)

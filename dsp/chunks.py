@@ -1,24 +1,24 @@
 """Cuts a stream's speech into turns and half-second chunks, each with the running mean."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from .cepstrum import RunningMean
-from .frontend import speech_frames
+from .frontend import gate_clip
 from .gate import Gate, observe_chunks
-from .spectrum import BANDS, COLUMNS, LEVEL, NARROW_BANDS
+from .spectrum import BANDS, LEVEL, NARROW_BANDS
 from .types import BLOCK_FRAMES, CHUNK_FRAMES, Floats, Mask
 
 MARGIN = 5  # frames of speech on either side of a chunk, as context
-ROW_BYTES = COLUMNS * 4
 
-_FULL_BYTES = (CHUNK_FRAMES + 2 * MARGIN) * ROW_BYTES
+_FULL_FRAMES = CHUNK_FRAMES + 2 * MARGIN
 _LEAST_FRAMES = 12  # a shorter turn is a cough or a click
 _LEAST_ODDS = -3.5  # below this a chunk is dropped; a doubtful one is kept, and weighed when deciding
 _MOST_ODDS = 4.0  # so that one clear chunk cannot vouch for much noise
+_OPENING_CHUNKS = 6
 _CARRIED_FRAMES = 50  # the weight that the mean keeps into the next turn, which may be another person's
 _WIDE_BANDS = slice(NARROW_BANDS + 4, BANDS)  # from 4.5 kHz
 _WIDE_LEVEL = -12.0  # below this, 16 kHz audio came from a telephone: there is nothing in those bands
@@ -33,24 +33,31 @@ class Cut:
     frames: int
     start: int  # in frames since the stream began
     end: int
+    index: int  # among the stream's chunks
     ends_turn: bool = False
+    # A stream's opening is cut twice, since its first chunks came before the running mean had formed.
+    discards_earlier: bool = False  # the chunks before this one will come again
+    is_repeat: bool = False
+    more_follows: bool = False  # of those, so this is no time to decide
 
 
 class Cutter:
     """Works on bytes, which is cheaper than a numpy call for each stream and block."""
 
-    def __init__(self, turn_gap_frames: int) -> None:
-        self._turn_gap = turn_gap_frames
+    def __init__(self, turn_gap_frames: float, columns: int) -> None:
+        self.turn_gap_frames = turn_gap_frames
+        self._row_bytes, self._full_bytes = 4 * columns, 4 * columns * _FULL_FRAMES
         self._mean = RunningMean()
         self._rows = bytearray()  # the margin before the next chunk, then its frames so far
-        self._turn_frames = self._quiet = self._start = self._end = 0
+        self._turn_frames = self._quiet = self._start = self._end = self._chunks = 0
+        self._opening: list[Cut] | None = []
 
     def add(self, speech: bytes | memoryview, position: int) -> list[Cut]:
         """Take the speech frames of the block that starts at `position`."""
-        frames = len(speech) // ROW_BYTES
+        frames = len(speech) // self._row_bytes
         if frames:
             if not self._rows:
-                self._rows += bytes(speech[:ROW_BYTES]) * MARGIN
+                self._rows += bytes(speech[: self._row_bytes]) * MARGIN
                 self._start = position
             self._rows += speech
             self._turn_frames += frames
@@ -59,25 +66,42 @@ class Cutter:
             return []
         # Stray frames only slow the count of silence, so that background noise cannot hold a turn open.
         self._quiet = max(0, self._quiet + BLOCK_FRAMES - frames * frames * 2)
-        if self._quiet >= self._turn_gap:
+        if self._quiet >= self.turn_gap_frames:
             return self.end_turn()
-        return [
-            self._cut(CHUNK_FRAMES)
-            for _ in range((len(self._rows) // ROW_BYTES - 2 * MARGIN) // CHUNK_FRAMES)
-        ]
+        cuts = []
+        while len(self._rows) >= self._full_bytes:
+            cuts += self._with_opening([self._cut(CHUNK_FRAMES)], ends_turn=False)
+        return cuts
 
     def _cut(self, frames: int) -> Cut:
-        cut = Cut(self._mean, self._rows[:_FULL_BYTES], frames, self._start, self._end)
-        del self._rows[: CHUNK_FRAMES * ROW_BYTES]
-        self._start = self._end
+        cut = Cut(self._mean, self._rows[: self._full_bytes], frames, self._start, self._end, self._chunks)
+        del self._rows[: CHUNK_FRAMES * self._row_bytes]
+        self._start, self._chunks = self._end, self._chunks + 1
         return cut
+
+    def _with_opening(self, cuts: list[Cut], *, ends_turn: bool) -> list[Cut]:
+        """If these cuts complete the stream's opening, the earlier ones follow them once more."""
+        if self._opening is None:
+            return cuts
+        if not ends_turn and self._chunks < _OPENING_CHUNKS:
+            self._opening += cuts
+            return cuts
+        opening, self._opening = self._opening, None
+        start = (opening + cuts)[0].start
+        whole = [
+            replace(cut, start=start, end=self._end, is_repeat=at >= len(cuts), more_follows=True)
+            for at, cut in enumerate(cuts + opening)
+        ]
+        whole[0].discards_earlier, whole[-1].more_follows = True, False
+        return whole
 
     def end_turn(self) -> list[Cut]:
         cuts = []
         if self._turn_frames >= _LEAST_FRAMES:
-            left = len(self._rows) // ROW_BYTES - MARGIN
-            self._rows += self._rows[-ROW_BYTES:] * (CHUNK_FRAMES + MARGIN)
+            left = len(self._rows) // self._row_bytes - MARGIN
+            self._rows += self._rows[-self._row_bytes :] * (CHUNK_FRAMES + MARGIN)
             cuts = [self._cut(min(frames, CHUNK_FRAMES)) for frames in range(left, 0, -CHUNK_FRAMES)]
+            cuts = self._with_opening(cuts, ends_turn=True)
             cuts[-1].ends_turn = True
         self._rows.clear()
         self._turn_frames = self._quiet = 0
@@ -95,9 +119,7 @@ class Chunks:
     """A batch of cuts, as recognisers take it."""
 
     frames: Floats  # [chunks, MARGIN + CHUNK_FRAMES + MARGIN, COLUMNS]
-    weights: (
-        Floats  # [chunks, CHUNK_FRAMES]: 1 for speech, 0 for padding or a chunk that is not speech after all
-    )
+    weights: Floats  # [chunks, CHUNK_FRAMES]: 1 for speech, 0 for padding or what is not speech after all
     means: Floats  # [chunks, BANDS]: the running mean, up to and with this chunk
     mean_frames: Floats  # [chunks]: how many frames that rests on
     speech_odds: Floats  # [chunks]: the gate's log-odds
@@ -111,7 +133,7 @@ class Chunks:
     def gather(cls, cuts: Sequence[Cut], gate: Gate) -> Self:
         """Updates the running means, so pass each cut once and in its stream's order."""
         frames = np.frombuffer(b"".join([cut.rows for cut in cuts]), np.float32)
-        frames = frames.reshape(len(cuts), CHUNK_FRAMES + 2 * MARGIN, COLUMNS)
+        frames = frames.reshape(len(cuts), _FULL_FRAMES, gate.columns)
         counts = np.array([cut.frames for cut in cuts], np.float32)[:, None]
         weights = (np.arange(CHUNK_FRAMES) < counts).astype(np.float32)
         averages = (weights[:, None] @ frames[:, MARGIN:-MARGIN])[:, 0] / counts
@@ -120,7 +142,9 @@ class Chunks:
         means, mean_frames = averages[:, :BANDS].copy(), counts[:, 0].copy()
         for at, (cut, kept) in enumerate(zip(cuts, is_speech.tolist(), strict=True)):
             if kept:
-                means[at], mean_frames[at] = cut.mean.update(means[at], cut.frames), cut.mean.frames
+                if not cut.is_repeat:
+                    cut.mean.update(means[at], cut.frames)
+                means[at], mean_frames[at] = cut.mean.bands, cut.mean.frames
             if cut.ends_turn:
                 cut.mean.frames = min(cut.mean.frames, _CARRIED_FRAMES)
         is_wide = averages[:, _WIDE_BANDS].mean(1) - averages[:, LEVEL] > _WIDE_LEVEL
@@ -129,9 +153,13 @@ class Chunks:
     @classmethod
     def of_speech(cls, frames: Floats, gate: Gate) -> Self:
         """[frames, COLUMNS] of speech, cut as one turn."""
-        cutter = Cutter(turn_gap_frames=BLOCK_FRAMES)
-        return cls.gather(cutter.add(frames.tobytes(), 0) + cutter.end_turn(), gate)
+        cutter = Cutter(BLOCK_FRAMES, gate.columns)
+        cuts = cutter.add(frames.tobytes(), 0) + cutter.end_turn()
+        latest = {cut.index: at for at, cut in enumerate(cuts)}
+        rows = [latest[index] for index in sorted(latest)]
+        return cls(*(array[rows] for array in vars(cls.gather(cuts, gate)).values()))
 
     @classmethod
     def of_clip(cls, samples: Floats, rate: int, gate: Gate) -> Self:
-        return cls.of_speech(speech_frames(samples, rate, gate), gate)
+        frames, is_speech = gate_clip(samples, rate, gate)
+        return cls.of_speech(frames[is_speech], gate)

@@ -5,7 +5,7 @@ import soxr
 from scipy.fft import irfft, next_fast_len, rfft
 
 from . import g711
-from .types import NARROW_RATE, Floats, frame_samples
+from .types import NARROW_RATE, WIDE_RATE, Floats, frame_samples
 
 Random = np.random.Generator
 
@@ -27,6 +27,11 @@ def add_noise(samples: Floats, rate: int, noise: Floats, snr_db: float) -> Float
     return samples + noise * np.float32(
         np.sqrt(10 ** (-snr_db / 10) * speech_power(samples, rate) / noise_power)
     )
+
+
+def at_speed(samples: Floats, speed: float) -> Floats:
+    """Played faster or slower, which moves pitch and formants alike."""
+    return samples if speed == 1 else np.asarray(soxr.resample(samples, WIDE_RATE * speed, WIDE_RATE))
 
 
 def white_noise(length: int, random: Random) -> Floats:

@@ -1,32 +1,34 @@
 """Recordings on disk."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
 
 from ..config.errors import SpeakerdError
-from .degrade import frame_powers
-from .pcm import AudioFormat, Encoding
-from .types import NARROW_RATE, Floats
+from .channels import ChannelChooser
+from .pcm import AudioFormat, Encoding, check_rate
+from .types import Floats
 
-MAX_RATE = 192_000
-_SUFFIXES = {
-    ".wav",
-    ".flac",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".m4a",
-    ".aac",
-    ".webm",
-    ".sph",
-    ".aiff",
-    ".au",
+STANDARD_INPUT = Path("-")
+PIECE_S = 20
+
+_MAX_PIPED_BYTES = 1 << 30
+_HEADERLESS = {  # as Asterisk names them
+    ".ulaw": ("mulaw", 8000),
+    ".alaw": ("alaw", 8000),
+    ".sln": ("s16le", 8000),
+    ".sln16": ("s16le", 16000),
+    ".gsm": ("gsm", 8000),
 }
+_CONTAINERS = "wav flac mp3 ogg oga opus m4a mp4 aac amr 3gp caf webm mka wma sph aif aiff au"
+_SUFFIXES = {*_HEADERLESS, *(f".{suffix}" for suffix in _CONTAINERS.split())}
 _G711: dict[str, Encoding] = {"pcm_mulaw": "mulaw", "pcm_alaw": "alaw"}
 
 
@@ -40,47 +42,62 @@ class Recording:
     def format(self) -> AudioFormat:
         return AudioFormat(self.encoding, self.rate)
 
-
-def check_rate(rate: int) -> None:
-    if not NARROW_RATE <= rate <= MAX_RATE:
-        raise SpeakerdError(f"the sample rate is {rate} Hz; it must be from {NARROW_RATE} to {MAX_RATE}")
-
-
-def one_voice(channels: Floats, rate: int) -> Floats:
-    """The loudest of [channels, samples], unless another holds a different sound."""
-    if not np.abs(channels).max(initial=0) < 1e10:
-        raise SpeakerdError("it holds samples that are not finite or are absurdly large")
-    if len(channels) == 1 or channels.shape[1] < rate // 2:
-        return np.asarray(channels[channels.var(1).argmax()] if channels.size else channels[0])
-    envelopes = np.sqrt([frame_powers(channel, rate) for channel in channels])
-    loudest = envelopes.mean(1).argmax()
-    for envelope in envelopes:
-        audible = envelope.std() > 0.03 * envelopes[loudest].std()
-        if audible and np.corrcoef(envelope, envelopes[loudest])[0, 1] < 0.5:
-            raise SpeakerdError("its channels hold different sounds; save the one that you mean as mono")
-    return np.asarray(channels[loudest])
+    def pieces(self) -> Iterator["Recording"]:
+        for start in range(0, len(self.samples), PIECE_S * self.rate):
+            yield replace(self, samples=self.samples[start : start + PIECE_S * self.rate])
 
 
-def read_recording(path: Path) -> Recording:
-    try:
-        with path.open("rb") as file, av.open(file, "r") as container:
-            if not container.streams.audio:
-                raise SpeakerdError("it holds no audio")
-            stream = container.streams.audio[0]
-            rate, codec = stream.rate, stream.codec_context.name
-            check_rate(rate)
-            to_float = av.AudioResampler("fltp", rate=rate)
-            pieces = [
-                piece.to_ndarray() for frame in container.decode(stream) for piece in to_float.resample(frame)
-            ]
+def _open(path: Path) -> BinaryIO:
+    if path != STANDARD_INPUT:
+        return path.open("rb")
+    # In memory, since an M4A cannot be read without seeking.
+    if len(data := sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)) > _MAX_PIPED_BYTES:
+        raise SpeakerdError("standard input is limited to 1 GB; name a file instead")
+    return io.BytesIO(data)
+
+
+def _decode(path: Path, chooser: ChannelChooser) -> Iterator[Recording]:
+    name, rate = _HEADERLESS.get(path.suffix.lower(), (None, 0))
+    # A playlist in disguise must not open other files or the network.
+    options = {"protocol_whitelist": "none"} | ({"sample_rate": str(rate)} if name else {})
+    with _open(path) as file, av.open(file, "r", name, options, metadata_errors="ignore") as container:
+        if not container.streams.audio:
+            raise SpeakerdError("it holds no audio")
+        stream = container.streams.audio[0]
+        check_rate(rate := stream.codec_context.sample_rate if stream.codec_context else 0)
+        encoding = _G711.get(stream.codec_context.name, "s16le")
+        to_pieces, pieces = av.AudioResampler("fltp", rate=rate, frame_size=PIECE_S * rate), 0
+        for frame in chain(container.decode(stream), [None]):
+            for piece in to_pieces.resample(frame):
+                yield Recording(
+                    chooser.choose(piece.to_ndarray().astype(np.float32, copy=False), rate), rate, encoding
+                )
+                pieces += 1
         if not pieces:
             raise SpeakerdError("it holds no audio")
-        channels = np.concatenate(pieces, 1, dtype=np.float32)
-        return Recording(one_voice(channels, rate), rate, _G711.get(codec, "s16le"))
+
+
+def read_pieces(path: Path, channel: int | None = None) -> Iterator[Recording]:
+    """PIECE_S at a time, so that a file of any length fits in memory."""
+    try:
+        yield from _decode(path, ChannelChooser(channel))
     except (OSError, av.FFmpegError) as error:
         raise SpeakerdError(f"cannot read {path} as audio: {error.strerror}") from error
     except (SpeakerdError, ValueError) as error:
         raise SpeakerdError(f"cannot use {path}: {error}") from error
+
+
+def read_recording(path: Path, channel: int | None = None, most_s: int | None = None) -> Recording:
+    pieces = list(islice(read_pieces(path, channel), most_s and most_s // PIECE_S))
+    return replace(pieces[0], samples=np.concatenate([piece.samples for piece in pieces]))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/") if not _is_hidden(path.name))
 
 
 def find_recordings(folder: Path) -> list[Path]:
@@ -89,8 +106,8 @@ def find_recordings(folder: Path) -> list[Path]:
         path
         for path in folder.rglob("*")
         if path.suffix.lower() in _SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+        and not any(map(_is_hidden, path.relative_to(folder).parts))
     )
 
 

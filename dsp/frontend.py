@@ -1,40 +1,55 @@
 """From waiting audio to gated frames, for many streams in one batch."""
 
+import sys
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from .gate import Gate, initial_memory, observe
+from .lpc import measure_lags
 from .pcm import AudioBuffer, AudioFormat, take_samples
 from .spectrum import BANDS, COLUMNS, CONFIDENCE, LEVEL, SILENCE, measure_frames
 from .types import BLOCK_FRAMES, Floats, Mask
 
 _LIKELY = 0.5
+_POSSIBLE = 0.05  # enough in or just after a block with likely speech: faint sounds tell voices apart too
 _AUDIBLE = np.log(SILENCE * 1e3)
-_SILENT_BLOCK = np.zeros((BLOCK_FRAMES, COLUMNS), np.float32)
-_SILENT_BLOCK[:, [*range(BANDS), LEVEL]] = np.log(SILENCE)
-_INITIAL_MEMORY = np.concatenate([_SILENT_BLOCK.ravel(), initial_memory()])
+
+
+@cache
+def _initial_memory(columns: int) -> Floats:
+    silent_block = np.zeros((BLOCK_FRAMES, columns), np.float32)
+    silent_block[:, [*range(BANDS), LEVEL]] = np.log(SILENCE)
+    return np.concatenate([silent_block.ravel(), initial_memory()])
 
 
 class Input:
     """All that the front end keeps of one stream."""
 
-    def __init__(self, source: AudioFormat) -> None:
-        self.audio = AudioBuffer(source)
-        self.memory = _INITIAL_MEMORY.copy()  # the block that awaits judgement, then the gate's memory
+    def __init__(self, source: AudioFormat, columns: int) -> None:
+        self.audio, self.columns = AudioBuffer(source), columns
+        self.memory = _initial_memory(columns).copy()  # the block that awaits judgement, then the gate's
+        self.was_speech = False  # of the last block judged
 
 
 def analyse(inputs: Sequence[Input], blocks: int) -> tuple[Floats, Floats]:
     """Take `blocks` from each input, all of one format, and give frames and the gate's view of them.
 
-    The frames are [streams, blocks × BLOCK_FRAMES, COLUMNS]. They lag the audio by the gate's look
+    The frames are [streams, blocks × BLOCK_FRAMES, columns]. They lag the audio by the gate's look
     ahead of one block, so a stream's first block is silence from before it began.
     """
+    rate, columns = inputs[0].audio.format.rate, inputs[0].columns
     memory = np.array([each.memory for each in inputs])
-    new = measure_frames(take_samples([each.audio for each in inputs], blocks), inputs[0].audio.format.rate)
-    frames = np.concatenate([memory[:, : _SILENT_BLOCK.size].reshape(-1, BLOCK_FRAMES, COLUMNS), new], 1)
-    observed, memory[:, _SILENT_BLOCK.size :] = observe(frames, memory[:, _SILENT_BLOCK.size :])
-    memory[:, : _SILENT_BLOCK.size] = frames[:, -BLOCK_FRAMES:].reshape(len(inputs), -1)
+    awaiting, remembered = memory[:, : BLOCK_FRAMES * columns], memory[:, BLOCK_FRAMES * columns :]
+    samples = take_samples([each.audio for each in inputs], blocks)
+    frames = np.empty((len(inputs), (1 + blocks) * BLOCK_FRAMES, columns), np.float32)
+    frames[:, :BLOCK_FRAMES] = awaiting.reshape(-1, BLOCK_FRAMES, columns)
+    frames[:, BLOCK_FRAMES:, :COLUMNS] = measure_frames(samples, rate)
+    if columns > COLUMNS:
+        frames[:, BLOCK_FRAMES:, COLUMNS:] = measure_lags(samples, rate)
+    observed, remembered[:] = observe(frames, remembered)
+    awaiting[:] = frames[:, -BLOCK_FRAMES:].reshape(len(inputs), -1)
     for each, row in zip(inputs, memory, strict=True):
         each.memory[:] = row
     return frames[:, :-BLOCK_FRAMES], observed
@@ -44,18 +59,24 @@ def gated_frames(inputs: Sequence[Input], blocks: int, gate: Gate) -> tuple[Floa
     """As `analyse`, with the gate's verdict: [streams, frames], true for speech."""
     frames, observed = analyse(inputs, blocks)
     frames[..., CONFIDENCE] = 0.5 + 0.5 * np.tanh(gate.blocks(observed).reshape(len(inputs), -1) / 2)
-    return frames, (frames[..., CONFIDENCE] > _LIKELY) & (frames[..., LEVEL] > _AUDIBLE)
+    confidence = frames[..., CONFIDENCE] * (frames[..., LEVEL] > _AUDIBLE)
+    likely = np.empty((len(inputs), 1 + blocks), bool)
+    likely[:, 0] = [each.was_speech for each in inputs]
+    likely[:, 1:] = (confidence > _LIKELY).reshape(len(inputs), blocks, BLOCK_FRAMES).any(2)
+    for each, was_speech in zip(inputs, likely[:, -1].tolist(), strict=True):
+        each.was_speech = was_speech
+    return frames, (confidence > _POSSIBLE) & (likely[:, 1:] | likely[:, :-1]).repeat(BLOCK_FRAMES, 1)
 
 
-def whole_clip(samples: Floats, rate: int) -> tuple[list[Input], int]:
-    """A recording as the arguments of `analyse` or `gated_frames`."""
-    clip = Input(AudioFormat("f32le", rate))
+def whole_clip(samples: Floats, rate: int, columns: int = COLUMNS) -> tuple[list[Input], int]:
+    """A recording as the arguments of `analyse`."""
+    clip = Input(AudioFormat("f32le", rate), columns)
     clip.audio.incoming += clip.audio.source.encode(samples)
     clip.audio.flush()
-    return [clip], clip.audio.ready_blocks()
+    return [clip], clip.audio.ready_blocks(sys.maxsize)
 
 
-def speech_frames(samples: Floats, rate: int, gate: Gate) -> Floats:
-    """[frames, COLUMNS]: a recording's speech, just as a stream of it would yield."""
-    frames, is_speech = gated_frames(*whole_clip(samples, rate), gate)
-    return frames[is_speech]
+def gate_clip(samples: Floats, rate: int, gate: Gate) -> tuple[Floats, Mask]:
+    """A recording's frames [frames, columns] and which are speech, just as a stream of it would yield."""
+    frames, is_speech = gated_frames(*whole_clip(samples, rate, gate.columns), gate)
+    return frames[0], is_speech[0]

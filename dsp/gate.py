@@ -12,12 +12,25 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .cepstrum import cepstral_basis
+from .lpc import LAG_COLUMNS
 from .network import Network
-from .spectrum import CONFIDENCE, LEVEL, NARROW, NARROW_BANDS, PITCH, SILENCE, SNR, VOICING
+from .spectrum import (
+    COARSE,
+    COLUMNS,
+    CONFIDENCE,
+    FLOOR,
+    GROUPS,
+    LEVEL,
+    NARROW,
+    NARROW_BANDS,
+    PITCH,
+    SILENCE,
+    SNR,
+    VOICING,
+)
 from .types import BLOCK_FRAMES, Floats
 
-_GROUPS = 8  # the narrow bands, averaged into a coarse spectrum
-_LEVELS = _GROUPS + 1  # that spectrum, then the frame's level
+_LEVELS = GROUPS + 1  # that spectrum, then the frame's level
 _TRAITS = _LEVELS + 4  # those, then pitch, voicing and two measures of how steady the harmonics are
 _CONTEXT_FRAMES = 6 * BLOCK_FRAMES
 _PAST_FRAMES = _CONTEXT_FRAMES - BLOCK_FRAMES
@@ -29,7 +42,6 @@ INPUTS = _CONTEXT_FRAMES * _TRAITS + _LEVELS
 CHUNK_INPUTS = 187
 _FLOOR_START = _PAST_FRAMES * _TRAITS
 
-_COARSE = np.repeat(np.eye(_GROUPS, dtype=np.float32), NARROW_BANDS // _GROUPS, 0) * _GROUPS / NARROW_BANDS
 _IS_LEVEL = np.tile(np.arange(_TRAITS) < _LEVELS, _CONTEXT_FRAMES).astype(np.float32)
 # Takes the envelope off the bands in which harmonics are resolved.
 _FINE = sum(weight * np.eye(NARROW_BANDS, 32, -at, np.float32) for at, weight in ((4, -1), (6, 2), (8, -1)))
@@ -42,6 +54,11 @@ class Gate:
 
     blocks: Network  # takes `observe`
     chunks: Network  # takes `observe_chunks`
+    keeps_lags: bool = False  # whether the frames that it judges also carry their autocorrelations
+
+    @property
+    def columns(self) -> int:
+        return COLUMNS + LAG_COLUMNS * self.keeps_lags
 
     def to_arrays(self) -> dict[str, Floats]:
         return self.blocks.to_arrays("blocks") | self.chunks.to_arrays("chunks")
@@ -66,8 +83,8 @@ def _traits(frames: Floats) -> Floats:
     fine /= np.sqrt(np.vecdot(fine, fine) + 1)[..., None]
     new = slice(BLOCK_FRAMES, None)
     traits = np.empty((streams, frames.shape[1] - BLOCK_FRAMES, _TRAITS), np.float32)
-    traits[..., :_GROUPS] = (bands @ _COARSE).reshape(streams, -1, _GROUPS)[:, new]
-    traits[..., _GROUPS : _LEVELS + 2] = frames[:, new, [LEVEL, PITCH, VOICING]]
+    traits[..., :GROUPS] = (bands @ COARSE).reshape(streams, -1, GROUPS)[:, new]
+    traits[..., GROUPS : _LEVELS + 2] = frames[:, new, [LEVEL, PITCH, VOICING]]
     # A note or a tone holds its harmonics still; a voice does not.
     traits[..., -2] = np.vecdot(fine[:, new], fine[:, BLOCK_FRAMES - 2 : -2])
     traits[..., -1] = np.vecdot(fine[:, new], fine[:, :-BLOCK_FRAMES])
@@ -84,7 +101,7 @@ def _sliding_minimum(levels: Floats) -> Floats:
 
 
 def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
-    """Give the network's inputs [streams × blocks, INPUTS] and the next memory, and fill in SNR.
+    """Give the network's inputs [streams × blocks, INPUTS] and the next memory, and fill in SNR and FLOOR.
 
     `frames` is [streams, (1 + blocks) × BLOCK_FRAMES, COLUMNS], of which the first block was seen
     last time. The inputs judge all blocks but the last, which is the look ahead.
@@ -96,10 +113,11 @@ def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
     levels = np.concatenate([memory[:, _FLOOR_START:].reshape(streams, -1, _LEVELS), block_levels], 1)
     floor = _sliding_minimum(levels)
     judged = frames[:, :-BLOCK_FRAMES]
+    judged[..., FLOOR] = floor[..., :-1].repeat(BLOCK_FRAMES, 1)
     judged[..., SNR] = np.clip(judged[..., LEVEL] - floor[..., -1].repeat(BLOCK_FRAMES, 1), 0, _RANGE)
 
     context = sliding_window_view(traits, _CONTEXT_FRAMES * _TRAITS, axis=1)[:, :: BLOCK_FRAMES * _TRAITS]
-    peak = context[..., _GROUPS::_TRAITS].max(2, keepdims=True)
+    peak = context[..., GROUPS::_TRAITS].max(2, keepdims=True)
     inputs = np.concatenate([context - peak * _IS_LEVEL, floor - peak], 2)
     np.maximum(inputs, -_RANGE, out=inputs)
     remembered = [traits[:, -_FLOOR_START:], levels[:, 1 - _FLOOR_BLOCKS :].reshape(streams, -1)]

@@ -3,29 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .chunks import ROW_BYTES, Cut, Cutter
+from .chunks import Cut, Cutter
 from .frontend import Input, gated_frames
 from .gate import Gate
 from .pcm import AudioFormat
 from .types import BLOCK_FRAMES, FRAMES_PER_SECOND
 
-_BATCH_BLOCKS = 200  # of all streams together: more would spill out of the cache
+BATCH_BLOCKS = 200  # of all streams together: more would spill out of the cache
 
 
 class Listener:
-    def __init__(self, turn_gap_frames: int) -> None:
+    def __init__(self, turn_gap_frames: float, gate: Gate) -> None:
         self.input: Input | None = None  # None until audio comes, and after each interruption
-        self.cutter = Cutter(turn_gap_frames)
+        self.cutter = Cutter(turn_gap_frames, gate.columns)
         self.source: AudioFormat | None = None
         self.position = 0  # of the next block that the gate will judge, in frames
+        self.is_behind = False  # whether `listen` may have left whole blocks waiting
+        self._columns = gate.columns
         self._bytes = 0  # in the present format
         self._earlier_s = 0.0
 
     @property
     def received_s(self) -> float:
-        return self._earlier_s + (
-            self._bytes / self.source.sample_bytes / self.source.rate if self.source else 0
-        )
+        source = self.source
+        return self._earlier_s + (self._bytes / source.sample_bytes / source.rate if source else 0)
 
     def skip(self, source: AudioFormat, size: int) -> None:
         """Count audio towards the stream's time, without listening to it."""
@@ -33,11 +34,16 @@ class Listener:
             self._earlier_s, self.source, self._bytes = self.received_s, source, 0
         self._bytes += size
 
-    def write(self, source: AudioFormat, data: bytes) -> None:
+    def bridge(self, seconds: float) -> None:
+        """Count time for which no audio came. What follows is joined to what went before."""
+        self._earlier_s += seconds
+        self.position += round(seconds * FRAMES_PER_SECOND)
+
+    def write(self, source: AudioFormat, data: bytes | bytearray) -> None:
         """Before another format, the stream must have been restarted."""
         if self.input is None:
             self.skip(source, 0)
-            self.input = Input(source)
+            self.input = Input(source, self._columns)
             self.position = round(self.received_s * FRAMES_PER_SECOND) - BLOCK_FRAMES
             # If the interruption fell inside a sample, keep the later samples aligned.
             self.input.audio.incoming += bytes(self._bytes % source.sample_bytes)
@@ -54,21 +60,19 @@ class Listener:
         return self.cutter.end_turn()
 
 
-def listen(listeners: Sequence[Listener], gate: Gate) -> Iterator[tuple[int, Cut]]:
-    """Consume the whole blocks that wait. Yields each listener's cuts in order, with its index."""
-    waiting = [(index, each.input) for index, each in enumerate(listeners) if each.input]
-    while waiting:
-        groups: dict[tuple[AudioFormat, int], list[tuple[int, Input]]] = defaultdict(list)
-        for index, each in waiting:
-            if blocks := each.audio.ready_blocks():
-                groups[each.audio.format, min(blocks, _BATCH_BLOCKS)].append((index, each))
-        waiting = [
-            member for (_, blocks), group in groups.items() if blocks == _BATCH_BLOCKS for member in group
-        ]
-        for (_, blocks), group in groups.items():
-            size = _BATCH_BLOCKS // blocks
-            for start in range(0, len(group), size):
-                yield from _listen_together(listeners, group[start : start + size], blocks, gate)
+def listen(listeners: Sequence[Listener], gate: Gate, most_blocks: int) -> Iterator[tuple[int, Cut]]:
+    """Consume up to so many whole blocks of each. Yields each listener's cuts in order, with its index."""
+    groups: dict[tuple[AudioFormat, int], list[tuple[int, Input]]] = defaultdict(list)
+    for index, listener in enumerate(listeners):
+        if (source := listener.input) and (blocks := source.audio.ready_blocks(most_blocks)):
+            groups[source.audio.format, blocks].append((index, source))
+            listener.is_behind = blocks == most_blocks
+        else:
+            listener.is_behind = False
+    for (_, blocks), group in groups.items():
+        size = max(BATCH_BLOCKS // blocks, 1)
+        for start in range(0, len(group), size):
+            yield from _listen_together(listeners, group[start : start + size], blocks, gate)
 
 
 def _listen_together(
@@ -76,7 +80,7 @@ def _listen_together(
 ) -> Iterator[tuple[int, Cut]]:
     frames, is_speech = gated_frames([each for _, each in group], blocks, gate)
     speech, offset = memoryview(frames[is_speech].tobytes()), 0
-    sizes = (is_speech.reshape(len(group), blocks, BLOCK_FRAMES).sum(2) * ROW_BYTES).tolist()
+    sizes = (is_speech.reshape(len(group), blocks, BLOCK_FRAMES).sum(2) * frames[0, 0].nbytes).tolist()
     for (index, _), stream_sizes in zip(group, sizes, strict=True):
         listener = listeners[index]
         for size in stream_sizes:

@@ -23,7 +23,11 @@ VOICING = BANDS + 1  # how well that pitch explains the spectrum, at most 1
 LEVEL = BANDS + 2  # log of the mean power in the narrow bands
 SNR = BANDS + 3  # the level above the noise floor, which the gate fills in
 CONFIDENCE = BANDS + 4  # the gate's probability that this is speech
-COLUMNS = BANDS + 5
+GROUPS = 8  # the narrow bands, averaged into a coarse spectrum
+FLOOR = slice(BANDS + 5, BANDS + 5 + GROUPS)  # the gate's noise floor in each
+COLUMNS = FLOOR.stop
+
+COARSE = np.repeat(np.eye(GROUPS, dtype=np.float32), NARROW_BANDS // GROUPS, 0) * GROUPS / NARROW_BANDS
 
 SILENCE = 1e-20  # keeps the log of digital silence finite
 _DYNAMIC_RANGE = 1e-6  # bands are floored relative to their frame, so that level does not matter

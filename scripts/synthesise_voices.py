@@ -10,7 +10,8 @@ ENROLMENT = (
     "The kitchen window looks out on a narrow garden, where the beans climb higher every week. "
     "On most mornings I make a pot of coffee, feed the cat, and read the news before the others wake. "
     "Yesterday a delivery van blocked the road for an hour, so we walked to the station through the park. "
-    "If the weather holds until Sunday, we should finally paint the shed and fix the loose hinge on the gate. "
+    "If the weather holds until Sunday, we should finally paint the shed and fix the loose hinge "
+    "on the gate. "
     "Please remind me to buy oranges, rice, and a jar of honey."
 )
 CALLS = {
