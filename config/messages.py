@@ -1,5 +1,6 @@
 """What the daemon and its clients say to each other, as JSON."""
 
+import codecs
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationE
 from .errors import SpeakerdError
 
 MAX_SPEAKER_ID = 128
+MAX_JSON_BYTES = 65536
 
 
 def speaker_id(text: str) -> str:
@@ -22,12 +24,52 @@ def speaker_id(text: str) -> str:
     return name
 
 
+SpeakerId = Annotated[str, AfterValidator(speaker_id)]
+RequestId = Annotated[str, Field(max_length=256)] | None
+
+
 @dataclass(frozen=True)
 class Claim:
     __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True)  # account numbers come as either
 
-    speaker: Annotated[str, AfterValidator(speaker_id)]
-    request_id: Annotated[str, Field(max_length=256)] | None = None
+    speaker: SpeakerId
+    request_id: RequestId = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    # A misspelt key must not pass for its default: that could enrol someone outside their group.
+    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
+
+    request_id: RequestId = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enroll(Command):
+    feed: str
+    stream: str
+    speaker: SpeakerId
+    replace: bool = False
+    speech_s: Annotated[float, Field(ge=3, le=60)] = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forget(Command):
+    speaker: SpeakerId
+    opt_out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    schema: int = 1
+    command: str
+    request_id: str | None
+    status: Literal["progress", "done", "failed"]
+    speaker: str | None = None
+    speech_s: float | None = None
+    speakers: list[str] | None = None
+    warnings: list[str] | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,14 +143,20 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def to_json(message: Message | Claim) -> bytes:
+def json_schema(kind: type) -> dict[str, Any]:
+    return _adapter(kind).json_schema()
+
+
+def to_json(message: object) -> bytes:
     kind: type = type(message)
     return _adapter(kind).dump_json(message)
 
 
 def from_json(kind: type[T], payload: bytes) -> T:
+    if len(payload) > MAX_JSON_BYTES and not issubclass(kind, Reply):
+        raise SpeakerdError(f"bad {kind.__name__.lower()}: over the limit of {MAX_JSON_BYTES} bytes")
     try:
-        parsed: T = _adapter(kind).validate_json(payload)  # type: ignore[arg-type]
+        parsed: T = _adapter(kind).validate_json(payload.removeprefix(codecs.BOM_UTF8))  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors()[0]
         raise SpeakerdError(

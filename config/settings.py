@@ -1,40 +1,116 @@
-"""Settings: flags, then SPEAKERD_* variables, then TOML. speakerd.toml explains each."""
+"""The settings, and their limits. speakerd.toml explains each."""
 
-import difflib
-import os
-import tomllib
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from platformdirs import user_config_path, user_data_path
-from pydantic import AfterValidator, Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from .broker import Broker
+from .broker import Broker, read_secret
 from .errors import SpeakerdError
+from .features import DEFAULT_FEATURES, canonical_features
+from .messages import speaker_id
 from .topics import Topics, check_level
 
-RecogniserName = Literal["adapted", "multicondition"]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+CLEAN_DB = 60.0  # the paper's name for speech with no noise added
+DEFAULT_CONDITIONS_DB = (50.0, 40.0, 20.0, 10.0)  # the best four of `speakerd study conditions`
+DATABASE_URL = re.compile(r"postgres(ql)?://")
 
-_PREFIX = "SPEAKERD_"
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def _endpoint(given: Any) -> Any:
+    """A port alone means loopback."""
+    if isinstance(given, tuple):
+        return given
+    match = re.fullmatch(r"(?:\[?([\w.:-]+?)\]?:)?([0-9]{1,5})", str(given).strip())
+    if not match or not 0 < int(match[2]) < 65536:
+        raise ValueError('give a port, or "HOST:PORT"')
+    return Endpoint(match[1] or "127.0.0.1", int(match[2]))
+
+
+def _bank(given: Any) -> Any:
+    if not isinstance(given, str | Path):
+        raise ValueError("give a file or a postgresql:// URL")
+    return given if DATABASE_URL.match(str(given)) else Path(given).expanduser()
+
+
+def _listed(given: Any) -> Any:
+    """Variables give lists as "a,b"."""
+    return re.findall(r'[^,\[\]" ]+(?: +[^,\[\]" ]+)*', given) if isinstance(given, str) else given
+
+
+def _microphones(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"mic": given}
+
+
+def _broker_url(url: str) -> str:
+    Broker.from_url(url)
+    return url
+
+
+def _prefix(prefix: str) -> str:
+    return "/".join(check_level(level, "each level of a prefix") for level in prefix.split("/"))
+
+
+def _loudest_last(conditions: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(sorted({min(each, CLEAN_DB) for each in conditions}, reverse=True))
+
+
+def _lower(given: Any) -> Any:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+RecogniserName = Annotated[Literal["adapted", "multicondition", "sphericity"], BeforeValidator(_lower)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Address = Annotated[Endpoint, NoDecode, BeforeValidator(_endpoint)]
+Level = Annotated[str, AfterValidator(lambda text: check_level(text, "a name"))]
+Levels = Annotated[tuple[Level, ...], NoDecode, BeforeValidator(_listed)]
+Prefix = Annotated[str, AfterValidator(_prefix)]
+Decibels = Annotated[float, Field(ge=-10, le=100)]
+RtpFormat = Annotated[str, Field(pattern=r"^(mulaw|alaw|s16be|s16le)-(8000|[1-9][0-9]{4})$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class FeedRules(_Table):
+    group: Annotated[str, AfterValidator(speaker_id)] | None = None
+    verify_only: bool = False
+    channel: int | None = Field(None, ge=1)
+
+
+class WyomingProxy(_Table):
+    listen: Address
+    upstream: Address
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix=_PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, coerce_numbers_to_str=True
+        env_prefix="SPEAKERD_", env_ignore_empty=True, extra="forbid", frozen=True, coerce_numbers_to_str=True
     )
 
-    bank: UserPath = Field(default_factory=lambda: user_data_path("speakerd") / "bank.sqlite")
+    bank: Annotated[Path | str, BeforeValidator(_bank)] = Field(
+        default_factory=lambda: user_data_path("speakerd") / "bank.sqlite", repr=False
+    )
     recogniser: RecogniserName = "adapted"
     model: UserPath | None = None
     corpus: UserPath | None = None
-
-    broker: str | None = Field(None, repr=False)
-    embedded_port: int = Field(1883, ge=1, le=65535)
-    prefix: str = "speakerd"
-    instance: str = "main"
-    mic: str | None = None
+    conditions_db: Annotated[
+        tuple[Decibels, ...], NoDecode, BeforeValidator(_listed), AfterValidator(_loudest_last)
+    ] = Field(DEFAULT_CONDITIONS_DB, min_length=1, max_length=16)
+    conditions_noise: UserPath | None = None
+    conditions_pooled: bool = False
+    features: Annotated[str, AfterValidator(canonical_features)] = DEFAULT_FEATURES
 
     false_accept_rate: float = Field(0.01, ge=1e-6, le=0.2)
     false_name_rate: float = Field(0.05, ge=1e-6, le=0.5)
@@ -42,72 +118,58 @@ class Settings(BaseSettings):
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
     max_streams: int = Field(2000, ge=1)
 
-    @field_validator("broker")
-    @classmethod
-    def _is_url(cls, url: str | None) -> str | None:
-        if url is not None:
-            Broker.from_url(url)
-        return url
+    broker: Annotated[str, AfterValidator(_broker_url)] | None = Field(None, repr=False)
+    broker_password_file: UserPath | None = None
+    broker_ca_file: UserPath | None = None
+    broker_cert_file: UserPath | None = None
+    broker_key_file: UserPath | None = None
+    embedded_port: int = Field(1883, ge=1, le=65535)
+    prefix: Prefix = "speakerd"
+    instance: Level = "main"
+    feeds: Levels = ()
+    admin_commands: bool = False
+    metrics: Address | None = None
 
-    @field_validator("prefix")
-    @classmethod
-    def _is_topic(cls, prefix: str) -> str:
-        return "/".join(check_level(level, "each level of the prefix") for level in prefix.split("/"))
+    mic: Annotated[dict[Level, str], NoDecode, BeforeValidator(_microphones)] = Field(default_factory=dict)
+    hermes: bool = False
+    home_assistant: bool = False
+    home_assistant_prefix: Prefix = "homeassistant"
+    home_feeds: Levels = ()
 
-    @field_validator("instance")
-    @classmethod
-    def _is_level(cls, instance: str) -> str:
-        return check_level(instance, "the instance")
+    rtp: Address | None = None
+    audiosocket: Address | None = None
+    websocket: Address | None = None
+    twilio_url: str | None = None
+    twilio_token: SecretStr | None = None
+    twilio_token_file: UserPath | None = None
+
+    rtp_payload_types: dict[Annotated[int, Field(ge=0, le=127)], RtpFormat] = Field(default_factory=dict)
+    wyoming: dict[Level, WyomingProxy] = Field(default_factory=dict)
+    feed: dict[Level | Literal["+"], FeedRules] = Field(default_factory=dict)
 
     @property
     def broker_address(self) -> Broker:
-        return Broker.from_url(self.broker) if self.broker else Broker(port=self.embedded_port)
+        if self.broker is None:
+            return Broker(port=self.embedded_port)
+        password = read_secret(self.broker_password_file) if self.broker_password_file else None
+        return Broker.from_url(self.broker).secured(
+            password, self.broker_ca_file, self.broker_cert_file, self.broker_key_file
+        )
+
+    @property
+    def twilio_secret(self) -> str | None:
+        given = self.twilio_token.get_secret_value() if self.twilio_token else None
+        secret = read_secret(self.twilio_token_file) if self.twilio_token_file else given
+        if secret is not None and not (secret and self.twilio_url):
+            raise SpeakerdError("to check Twilio's signature, set both its token and twilio_url")
+        return secret
 
     @property
     def topics(self) -> Topics:
         return Topics(self.prefix)
 
-
-def _near_match(key: str, cutoff: float) -> str | None:
-    return next(iter(difflib.get_close_matches(key.lower(), Settings.model_fields, 1, cutoff)), None)
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SpeakerdError(f"cannot read the settings in {path}: {error.strerror}") from error
-    except ValueError as error:
-        raise SpeakerdError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    for key, value in values.items():
-        if isinstance(value, dict):
-            raise SpeakerdError(f"{path}: settings have no sections; remove [{key}]")
-        if key not in Settings.model_fields:
-            near = _near_match(key, 0.6)
-            raise SpeakerdError(
-                f"{path}: unknown setting {key!r}" + (f"; did you mean {near!r}?" if near else "")
-            )
-        if key in ("bank", "model", "corpus") and isinstance(value, str):
-            values[key] = path.parent / Path(value).expanduser()
-    return values
+    def rules(self, feed: str) -> FeedRules:
+        return self.feed.get(feed) or self.feed.get("+") or _NO_RULES
 
 
-def _read_environment() -> dict[str, Any]:
-    # Other programs set SPEAKERD_* too (SPEAKERD_SERVICE_HOST, in Kubernetes), so only near misses count.
-    for name in os.environ:
-        key = name.removeprefix(_PREFIX).lower()
-        if name.startswith(_PREFIX) and key not in Settings.model_fields and (near := _near_match(key, 0.75)):
-            raise SpeakerdError(f"unknown variable {name}; did you mean {_PREFIX}{near.upper()}?")
-    return EnvSettingsSource(Settings)()
-
-
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None were not given."""
-    usual = user_config_path("speakerd") / "speakerd.toml"
-    from_file = _read_toml(config or usual) if config or usual.is_file() else {}
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return Settings(**(from_file | _read_environment() | given))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise SpeakerdError(f"bad setting {first['loc'][0]}: {first['msg']}") from None
+_NO_RULES = FeedRules()

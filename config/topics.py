@@ -27,8 +27,20 @@ class Topics:
     def out(self, feed: str, stream: str, kind: str) -> str:
         return f"{self.prefix}/out/{feed}/{stream}/{kind}"
 
+    def room(self, feed: str, stream: str, leaf: str) -> str:
+        return f"{self.prefix}/room/{feed}/{stream}/{leaf}"
+
     def status(self, instance: str) -> str:
         return f"{self.prefix}/status/{instance}"
+
+    def peers(self) -> str:
+        return f"{self.prefix}/peers"
+
+    def admin(self, instance: str, command: str) -> str:
+        return f"{self.prefix}/admin/{instance}/{command}"
+
+    def reply(self, instance: str) -> str:
+        return f"{self.prefix}/reply/{instance}"
 
     def parse_into(self, topic: str) -> tuple[str, str, str]:
         """The inverse of `into`."""
