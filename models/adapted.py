@@ -4,30 +4,53 @@ A frame only adds to its stream's statistics, so its cost does not grow with the
 """
 
 from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
+from ..config.settings import Settings
 from ..dsp import degrade
 from ..dsp.chunks import Chunks
 from ..dsp.files import Recording
 from ..dsp.gate import Gate
 from ..dsp.network import Network
-from ..dsp.types import CHUNK_FRAMES, NARROW_RATE, Floats, Ints
+from ..dsp.types import CHUNK_FRAMES, NARROW_RATE, Floats, Ints, Mask
 from . import enhancer
 from .gaussians import softmax
-from .recogniser import FRAMES, QUALITY, Arrays, is_wide, quality
-from .supervector import Space
+from .recogniser import (
+    FRAMES,
+    QUALITY,
+    Arrays,
+    Probe,
+    Recogniser,
+    Voiceprints,
+    is_wide,
+    quality,
+    subset,
+    voiceprint_layout,
+)
+from .supervector import Gallery, Space
 
 _CEPSTRA = 17
 _CURVATURES = 12
+_SHARPNESS = 1.3  # of the posteriors, which the enhancer learned softened
 # A frame's features: a 1 that counts it, those of the telephone band, then those of the band above.
 NARROW_DIMS = 2 * _CEPSTRA + _CURVATURES + 2
 WIDE_DIMS = NARROW_DIMS + 2 * enhancer.HIGH_CEPSTRA
 DIFFERENCES = np.r_[_CEPSTRA + 2 : NARROW_DIMS, NARROW_DIMS + enhancer.HIGH_CEPSTRA : WIDE_DIMS]
 _UPPER = np.ravel_multi_index(np.triu_indices(NARROW_DIMS, 1), (NARROW_DIMS, NARROW_DIMS))
 
-# The reduced conditions in which a speaker is enrolled for the telephone: added SNR in dB, and weight.
-_LINE_CONDITIONS = ((None, 1.0), (20, 0.2), (10, 0.2))
+
+class _Condition(NamedTuple):
+    weight: float
+    speed: float = 1  # a voice is a little higher on one day and lower on another
+    snr_db: int | None = None
+
+
+# The reduced conditions in which a speaker is enrolled.
+_ON_THE_LINE = (_Condition(1), _Condition(0.4, 1.015, 25), _Condition(0.4, 0.985, 25), _Condition(0.4, 1, 10))
+_IN_THE_ROOM = (_Condition(1), _Condition(0.5, 1.015), _Condition(0.5, 0.985))
 
 
 def within(arrays: Arrays, prefix: str) -> Arrays:
@@ -36,19 +59,14 @@ def within(arrays: Arrays, prefix: str) -> Arrays:
 
 def align(chunks: Chunks, network: Network, prior: Floats) -> tuple[Floats, Floats]:
     """Features [chunks, CHUNK_FRAMES, 1 + WIDE_DIMS], and posteriors [chunks, CHUNK_FRAMES, Gaussians]."""
-    inputs = enhancer.network_inputs(*enhancer.observe(chunks, prior))
-    outputs = network(inputs)
-    shape = (len(chunks.weights), CHUNK_FRAMES + 2)
-    clean = (outputs[:, : enhancer.DESCRIPTION] + inputs[:, enhancer.MIDDLE]).reshape(
-        *shape, enhancer.DESCRIPTION
-    )
+    clean, logits = enhancer.enhance(chunks, network, prior)
     middle, slope = clean[:, 1:-1], clean[:, 2:] - clean[:, :-2]
     curvature = clean[:, 2:, :_CURVATURES] + clean[:, :-2, :_CURVATURES] - 2 * middle[..., :_CURVATURES]
     narrow = [middle[..., :_CEPSTRA], middle[..., enhancer.SOURCE], slope[..., :_CEPSTRA], curvature]
     features = np.concatenate(
         [chunks.weights[..., None], *narrow, middle[..., enhancer.HIGH], slope[..., enhancer.HIGH]], 2
     )
-    posteriors = softmax(outputs.reshape(*shape, outputs.shape[1])[:, 1:-1, enhancer.DESCRIPTION :])
+    posteriors = softmax(logits[:, 1:-1] * np.float32(_SHARPNESS))
     posteriors *= chunks.weights[..., None]
     return features, posteriors
 
@@ -57,11 +75,11 @@ class Statistics:
     """Evidence is the quality, each Gaussian's sum of features, then their spread about its mean."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self._network, self._prior = Network.from_arrays(arrays, "enhancer"), arrays["prior"]
+        self.network, self._prior = Network.from_arrays(arrays, "enhancer"), arrays["prior"]
         self._means, self._whitening = arrays["means"], arrays["whitening"]
 
     def __call__(self, chunks: Chunks) -> Floats:
-        features, posteriors = align(chunks, self._network, self._prior)
+        features, posteriors = align(chunks, self.network, self._prior)
         evidence = np.empty(
             (len(features), QUALITY + len(self._means) * (1 + WIDE_DIMS) + len(_UPPER)), np.float32
         )
@@ -81,76 +99,108 @@ class Statistics:
         return sums, evidence[:, -len(_UPPER) :]
 
 
-class Adapted:
-    """A voiceprint is the quality, then a part for the telephone band and a part for the wide band."""
+class _Band:
+    """Those rows of a probe that are scored in one band."""
 
-    def __init__(self, gate: Gate, arrays: Arrays) -> None:
-        self._gate, self._statistics = gate, Statistics(arrays)
-        self._narrow, self._wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
-        self.load([])
+    def __init__(self, space: Space, statistics: Statistics, evidence: Floats, inside: Mask) -> None:
+        self.inside, self.places = inside, inside.cumsum() - 1
+        if inside.any():
+            self.embedded = space.embed(
+                space.vectors(*statistics.split(subset(evidence, inside.nonzero()[0])))
+            )
+
+
+class _Probe(Probe):
+    """In the wide band where both sides have it, else in the telephone band."""
+
+    def __init__(self, adapted: "Adapted", evidence: Floats) -> None:
+        self._adapted, self._evidence, wide = adapted, evidence, is_wide(evidence)
+        self._narrow = _Band(adapted.narrow, adapted.statistics, evidence, ~wide | ~adapted.has_wide.all())
+        self._wide = _Band(adapted.wide, adapted.statistics, evidence, wide)
+
+    def scores(self, rows: Ints, columns: Ints, *, roughly: bool = False) -> Floats:
+        scores = np.empty((len(rows), len(columns)), np.float32)
+        usable = (np.ones(1, bool), subset(self._adapted.has_wide, columns))
+        for band, gallery, where in zip(
+            (self._narrow, self._wide), self._adapted.galleries, usable, strict=True
+        ):
+            if (inside := band.inside[rows]).any():
+                found = band.embedded.scores(band.places[rows[inside]], gallery, columns, roughly=roughly)
+                scores[inside] = found if np.all(where) else np.where(where, found, scores[inside])
+        return scores
+
+    def rough_scores(self, rows: Ints, columns: Ints) -> Floats:
+        return self.scores(rows, columns, roughly=True)
+
+    def likeness(self, pairs: Ints) -> Floats:
+        likeness, both_wide = np.empty(len(pairs), np.float32), self._wide.inside[pairs].all(1)
+        narrow = self._narrow
+        if not narrow.inside[pairs[~both_wide]].all():
+            needed = np.isin(np.arange(len(self._evidence)), pairs[~both_wide])
+            narrow = _Band(self._adapted.narrow, self._adapted.statistics, self._evidence, needed)
+        for band, inside in ((narrow, ~both_wide), (self._wide, both_wide)):
+            if inside.any():
+                likeness[inside] = band.embedded.likeness(band.places[pairs[inside]])
+        return likeness
+
+
+class Adapted(Recogniser):
+    """A voiceprint has a part for the telephone band and a part for the wide band."""
+
+    def __init__(self, gate: Gate, arrays: Arrays, _: Settings) -> None:
+        self.gate, self.statistics = gate, Statistics(arrays)
+        self.narrow, self.wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
+        self.voiceprint = voiceprint_layout(
+            ("narrow", self.narrow.voiceprint_layout), ("wide", self.wide.voiceprint_layout)
+        )
+        self.load(np.empty(0, self.voiceprint))
 
     def evidence(self, chunks: Chunks) -> Floats:
-        return self._statistics(chunks)
+        return self.statistics(chunks)
 
-    def _hear(self, samples: Floats, rate: int) -> Floats:
-        return np.asarray(self.evidence(Chunks.of_clip(samples, rate, self._gate)).sum(0))
-
-    def _by_phone(self, clip: Recording, snr_db: int | None, *, wide: bool) -> Floats:
-        samples = clip.samples
-        if snr_db is not None:
-            noise = degrade.white_noise(len(samples), np.random.default_rng(snr_db))
-            samples = degrade.add_noise(samples, clip.rate, noise, snr_db)
+    def _in_condition(self, clip: Recording, condition: _Condition, *, by_phone: bool) -> Floats:
+        samples = degrade.at_speed(clip.samples, condition.speed)
+        if condition.snr_db is not None:
+            noise = degrade.white_noise(len(samples), np.random.default_rng(condition.snr_db))
+            samples = degrade.add_noise(samples, clip.rate, noise, condition.snr_db)
         return (
-            self._hear(degrade.telephone(samples, clip.rate), NARROW_RATE)
-            if wide
-            else self._hear(samples, clip.rate)
+            self.hear(degrade.telephone(samples, clip.rate), NARROW_RATE)
+            if by_phone
+            else self.hear(samples, clip.rate)
         )
 
-    def enrol(self, clips: Sequence[Recording]) -> Floats:
-        heard = np.array([self._hear(clip.samples, clip.rate) for clip in clips])
-        wide = is_wide(heard)
-        lines = np.array(
+    def _pooled(
+        self, space: Space, conditions: Sequence[_Condition], clips: Sequence[tuple[Recording, bool]]
+    ) -> np.ndarray:
+        heard = np.array(
             [
-                sum(self._by_phone(clip, snr_db, wide=each) for clip, each in zip(clips, wide, strict=True))
-                for snr_db, _ in _LINE_CONDITIONS
+                sum(self._in_condition(clip, each, by_phone=by_phone) for clip, by_phone in clips)
+                for each in conditions
             ]
         )
         # Noise can drown a poor recording, and such a condition must then count for little.
-        weights = np.array([weight for _, weight in _LINE_CONDITIONS], np.float32) * (lines[:, FRAMES] + 1e-3)
-        narrow = weights @ self._narrow.vectors(*self._statistics.split(lines + 1e-9))
-        # The quality is that of the wide clips alone when they are the most, so `is_wide` then holds.
-        basis = heard[wide] if heard[wide, FRAMES].sum() >= heard[~wide, FRAMES].sum() else heard
-        whole = basis.sum(0, keepdims=True)
-        broad = self._wide.vectors(*self._statistics.split(whole))[0]
-        return np.concatenate(
-            [whole[0, :QUALITY], self._narrow.voiceprint(narrow), self._wide.voiceprint(broad)]
-        )
+        weights = np.array([each.weight for each in conditions], np.float32) * (heard[:, FRAMES] + 1e-3)
+        return space.voiceprint(weights @ space.vectors(*self.statistics.split(heard + 1e-9)))
 
-    def load(self, voiceprints: Sequence[Floats]) -> None:
-        split, widths = (
-            QUALITY + 2 + len(self._narrow.centre),
-            [2 + len(s.centre) for s in (self._narrow, self._wide)],
+    def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
+        heard = np.array(
+            [quality(Chunks.of_clip(each.samples, each.rate, self.gate)).sum(0) for each in clips]
         )
-        self._has_wide = np.array([is_wide(each) for each in voiceprints], bool)
-        self._narrow_bank = np.array([each[QUALITY:split] for each in voiceprints], np.float32).reshape(
-            -1, widths[0]
-        )
-        self._wide_bank = np.array([each[split:] for each in voiceprints], np.float32).reshape(-1, widths[1])
+        wide = is_wide(heard)
+        voiceprint = np.zeros((), self.voiceprint)
+        voiceprint["narrow"] = self._pooled(self.narrow, _ON_THE_LINE, list(zip(clips, wide, strict=True)))
+        voiceprint["quality"], voiceprint["wide"]["spread"] = heard.sum(0), 1
+        # The wide band is used when most of the speech has it, and the quality is then that speech's.
+        if heard[wide, FRAMES].sum() >= max(heard[~wide, FRAMES].sum(), 1):
+            voiceprint["quality"] = heard[wide].sum(0)
+            voiceprint["wide"] = self._pooled(
+                self.wide, _IN_THE_ROOM, [(clip, False) for clip in compress(clips, wide)]
+            )
+        return voiceprint
 
-    def score(self, evidence: Floats, pairs: Ints) -> tuple[Floats, Floats]:
-        """In the wide band where both stream and speaker have it, else in the telephone band."""
-        scores = np.empty((len(evidence), len(self._has_wide)), np.float32)
-        likeness = np.empty(len(pairs), np.float32)
-        wide = is_wide(evidence)
-        narrow = ~wide | ~self._has_wide.all()
-        narrow[pairs[~wide[pairs].all(1)]] = True
-        for space, bank, rows, columns in (
-            (self._narrow, self._narrow_bank, narrow, np.ones_like(self._has_wide)),
-            (self._wide, self._wide_bank, wide, self._has_wide),
-        ):
-            if rows.any():
-                inside = rows[pairs].all(1)
-                vectors = space.vectors(*self._statistics.split(evidence if rows.all() else evidence[rows]))
-                found, likeness[inside] = space.score(vectors, bank, (rows.cumsum() - 1)[pairs[inside]])
-                scores[rows] = np.where(columns, found, scores[rows])
-        return scores, likeness
+    def load(self, voiceprints: Voiceprints) -> None:
+        self.has_wide = is_wide(voiceprints["quality"])
+        self.galleries = Gallery(voiceprints["narrow"]), Gallery(voiceprints["wide"])
+
+    def probe(self, evidence: Floats) -> Probe:
+        return _Probe(self, evidence)

@@ -4,7 +4,9 @@ Each parameter is a linear function of the trial: how much speech there is, how 
 the enrolment was and which bands the two share.
 """
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +47,7 @@ def pair_terms(first: Floats, second: Floats) -> Floats:
     return np.array([np.ones_like(noise), brevity, other_brevity, noise + other_noise, wide], np.float32).T
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scores:
     """All arrays have one shape: [rows, speakers], or [speakers] for one row."""
 
@@ -53,7 +55,7 @@ class Scores:
     rarity: Floats  # -log10 of the share of impostors who would score as high, at one look
     ratio_per_decade: Floats
 
-    def __getitem__(self, index: int | slice) -> "Scores":
+    def __getitem__(self, index: Any) -> "Scores":
         return Scores(self.ratio[index], self.rarity[index], self.ratio_per_decade[index])
 
 
@@ -61,15 +63,46 @@ class Scores:
 class Calibration:
     trial: Floats  # [4, terms]: the raw scores at the ANCHOR_RATES, then the ratio's slope and offset
     change: Floats  # [2, terms]: the slope and offset of the ratio for "the same voice"
+    margin: float = 0  # decades taken off each rarity
 
     def scores(self, raw: Floats, quality: Floats, speakers: Floats) -> Scores:
         """`raw` is [rows, speakers]; `speakers` is from `speaker_terms`."""
         common, rare, slope, offset = (stream_terms(quality) * self.trial[:, None]) @ speakers.T
         decade, slope = np.maximum(rare - common, _LEAST_DECADE), np.maximum(slope, _LEAST_SLOPE)
         # An exponential tail, which is more cautious than a Gaussian one outside the anchors.
-        rarity = (raw - common) / decade - np.float32(np.log10(ANCHOR_RATES[0]))
+        rarity = (raw - common) / decade - (math.log10(ANCHOR_RATES[0]) + self.margin)
         return Scores(slope * raw + offset, rarity, slope * decade)
 
     def same_voice(self, likeness: Floats, first: Floats, second: Floats) -> Floats:
         slope, offset = self.change @ pair_terms(first, second).T
-        return np.asarray(np.maximum(slope, _LEAST_SLOPE) * likeness + offset)
+        return np.asarray(np.nan_to_num(np.maximum(slope, _LEAST_SLOPE) * likeness + offset))
+
+
+def cohort_level(cohort: Scores) -> Floats:
+    """[rows]. The median, as the caller may be one of the cohort."""
+    return np.asarray(np.median(cohort.rarity, 1))
+
+
+@dataclass(frozen=True)
+class Site:
+    """A correction for one site's lines, rooms and people, from `speakerd calibrate`.
+
+    Speech that scores high against the site's whole cohort shares their channel, not a voice.
+    """
+
+    cohort_weight: float = 0
+    usual_level: float = 0
+    rarity_shift: float = 0
+    slope: float = 1
+    offset: float = 0
+
+    def adjust(self, scores: Scores, speakers: int) -> Scores:
+        """The columns past `speakers` are the cohort's, and are dropped."""
+        cohort, own = scores[:, speakers:], scores[:, :speakers]
+        level = cohort_level(cohort)[:, None] if cohort.rarity.size else self.usual_level
+        excess: Any = self.cohort_weight * (level - self.usual_level)
+        return Scores(
+            self.slope * (own.ratio - excess * own.ratio_per_decade) + self.offset,
+            own.rarity - excess + self.rarity_shift,
+            self.slope * own.ratio_per_decade,
+        )

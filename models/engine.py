@@ -5,32 +5,43 @@ other streams in the batch.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from ..config.messages import Claim
 from ..dsp.chunks import Chunks, Cut
-from ..dsp.listener import listen
-from ..dsp.types import Floats
+from ..dsp.listener import BATCH_BLOCKS, listen
+from ..dsp.types import BLOCK_FRAMES, Floats
 from .evidence import Rows
-from .recogniser import FRAMES, QUALITY
+from .recogniser import FRAMES
 from .rules import Heard
-from .scorer import Scorer
+from .scorer import Question, Scorer
 from .session import Session
 
 _BATCH_CHUNKS = 96
+_BATCH_LOOKS = 64
 
 
 class Engine:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
+        self.blocks_heard = 0
+
+    def step(self, sessions: Sequence[Session], most_blocks: int) -> list[Session]:
+        """Take in up to so many blocks of each session's audio. Gives those that may have more."""
+        listeners = [session.listener for session in sessions]
+        before = sum([each.position for each in listeners])
+        cuts = listen(listeners, self.scorer.recogniser.gate, most_blocks)
+        self._recognise((sessions[index], cut) for index, cut in cuts)
+        self.blocks_heard += (sum([each.position for each in listeners]) - before) // BLOCK_FRAMES
+        return [session for session in sessions if session.listener.is_behind]
 
     def advance(self, sessions: Sequence[Session]) -> None:
         """Take in all the whole blocks of audio that wait."""
-        cuts = listen([session.listener for session in sessions], self.scorer.model.gate)
-        self._recognise((sessions[index], cut) for index, cut in cuts)
+        while sessions:
+            sessions = self.step(sessions, BATCH_BLOCKS)
 
     def interrupt(self, sessions: Sequence[Session]) -> None:
         """Take in audio to its last sample, and end the turns: whatever comes next does not follow on."""
@@ -44,54 +55,87 @@ class Engine:
         for session in sessions:
             session.finish()
 
-    def claim(self, session: Session, claim: Claim) -> None:
-        """Answer at once, from the speech so far."""
-        self.advance([session])
-        session.verifier.set_claim(claim)
-        batch: list[Floats] = []
-        rows = session.evidence.offer(batch, with_voice=True)
-        heard, _ = self.score(batch, [])
-        session.verify(*(None if row is None else heard(row) for row in (rows.voice, rows.recent)))
+    def claim(self, claims: Sequence[tuple[Session, Claim]]) -> None:
+        """Answer at once, from the speech that has been taken in. One claim for each session."""
+        for session, claim in claims:
+            session.verifier.set_claim(claim)
+        self._answer_claims([session for session, _ in claims])
 
-    def score(
-        self, batch: list[Floats], pairs: list[tuple[int, int]]
-    ) -> tuple[Callable[[int], Heard], list[float]]:
-        if not batch:
-            return list[Heard]().__getitem__, []
-        evidence = np.array(batch)
-        scores, same_voice = self.scorer.score(evidence, np.array(pairs, np.intp).reshape(-1, 2))
-        return lambda row: Heard(evidence[row, :QUALITY], scores[row]), same_voice.tolist()
+    def score_rows(self, rows: Sequence[tuple[Session, Floats]]) -> list[Heard]:
+        """Any evidence, as its session would score it."""
+        questions = [
+            Question(each.roster, [at], (), each.wants_everyone) for at, (each, _) in enumerate(rows)
+        ]
+        heard = self.scorer.hear(np.array([row for _, row in rows]), questions)[0] if rows else {}
+        return [heard[at] for at in range(len(rows))]
+
+    def _answer_claims(self, sessions: Sequence[Session]) -> None:
+        for session, (rows, heard, _) in zip(sessions, self._ask(sessions), strict=True):
+            session.verify(*(None if row is None else heard[row] for row in (rows.voice, rows.recent)))
+
+    def change_bank(self, scorer: Scorer, sessions: Sequence[Session]) -> None:
+        """Streams keep their evidence, and claims on those who came, changed or went are answered anew."""
+        former, self.scorer, catalogue = self.scorer, scorer, scorer.catalogue
+        unchanged = former.catalogue.rows_unchanged(catalogue.checksums)
+        former_columns = np.full(len(catalogue.voiceprints), -1)
+        former_columns[: len(catalogue.speakers)] = [unchanged.get(each, -1) for each in catalogue.speakers]
+        for feed, (site, cohort) in former.catalogue.sites.items():
+            if (now := catalogue.sites.get(feed)) and now[0] == site and len(now[1]) == len(cohort):
+                former_columns[now[1]] = cohort
+        affected = []
+        for session in sessions:
+            known_before, session.roster = session.roster.panel.places, scorer.roster(session.address[0])
+            session.evidence.convert(lambda row: scorer.recogniser.carry_over(row, former_columns))
+            session.identifier.keep_to(session.roster.panel)
+            if claim := session.verifier.claim:
+                is_known = (claim.speaker in known_before, claim.speaker in session.roster.panel.places)
+                if any(is_known) and not (all(is_known) and claim.speaker in unchanged):
+                    session.verifier.start_attempt()
+                    affected.append(session)
+        self._answer_claims(affected)
 
     def _recognise(self, cuts: Iterable[tuple[Session, Cut]]) -> None:
-        model, remaining = self.scorer.model, iter(cuts)
+        recogniser, remaining = self.scorer.recogniser, iter(cuts)
         while batch := list(islice(remaining, _BATCH_CHUNKS)):
-            evidence = model.recogniser.evidence(Chunks.gather([cut for _, cut in batch], model.gate))
+            evidence = recogniser.evidence(Chunks.gather([cut for _, cut in batch], recogniser.gate))
             waiting: dict[Session, deque[tuple[Floats, Cut]]] = defaultdict(deque)
             for (session, cut), chunk in zip(batch, evidence, strict=True):
                 waiting[session].append((chunk, cut))
             # In rounds, since a look may change what the stream's next chunk is added to.
-            while due := [
-                look for session, chunks in waiting.items() if (look := self._add_until_due(session, chunks))
-            ]:
-                self._look(due)
+            while due := {
+                session: last
+                for session, chunks in waiting.items()
+                if (last := self._add_until_due(session, chunks))
+            }:
+                for (session, cut), answer in zip(due.items(), self._ask(list(due)), strict=True):
+                    session.look(*answer, ends_turn=cut.ends_turn)
 
     @staticmethod
-    def _add_until_due(session: Session, chunks: deque[tuple[Floats, Cut]]) -> tuple[Session, bool] | None:
+    def _add_until_due(session: Session, chunks: deque[tuple[Floats, Cut]]) -> Cut | None:
+        """Gives the cut that calls for a look, if any does."""
         while chunks:
             chunk, cut = chunks.popleft()
+            if cut.discards_earlier:
+                session.discard_evidence()
             if chunk[FRAMES]:
                 session.add(chunk, cut)
-            if session.evidence.turn is not None and (cut.ends_turn or session.evidence.is_due):
+            if cut.more_follows or session.evidence.turn is None:
+                continue
+            if cut.ends_turn or session.evidence.is_due:
                 session.evidence.unseen = 0
-                return session, cut.ends_turn
+                return cut
         return None
 
-    def _look(self, due: list[tuple[Session, bool]]) -> None:
-        batch: list[Floats] = []
-        offers: list[Rows] = [
-            session.evidence.offer(batch, with_voice=session.wants_voice) for session, _ in due
-        ]
-        heard, ratios = self.score(batch, [rows.pair for rows in offers if rows.pair])
-        same_voice = iter(ratios)
-        for (session, ends_turn), rows in zip(due, offers, strict=True):
-            session.look(rows, heard, next(same_voice) if rows.pair else None, ends_turn=ends_turn)
+    def _ask(self, sessions: Sequence[Session]) -> Iterator[tuple[Rows, dict[int, Heard], float | None]]:
+        """For each session: its rows, their scores, and whether its recent speech is the same voice."""
+        for start in range(0, len(sessions), _BATCH_LOOKS):
+            batch: list[Floats] = []
+            asked = [session.ask(batch) for session in sessions[start : start + _BATCH_LOOKS]]
+            pairs = np.array([rows.pair for rows, _ in asked if rows.pair], np.intp).reshape(-1, 2)
+            questions = [question for _, question in asked if question.rows]
+            heard, ratios = (
+                self.scorer.hear(np.array(batch), questions, pairs) if batch else ({}, np.empty(0))
+            )
+            same_voice = iter(ratios.tolist())
+            for rows, _ in asked:
+                yield rows, heard, next(same_voice) if rows.pair else None

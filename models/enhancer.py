@@ -1,7 +1,7 @@
 """The learned front end of `adapted`.
 
-From nine frames as heard, a small network estimates the middle one's cepstrum as it was before
-noise, room and line, and which Gaussian of the background model that clean frame belongs to. It is
+From eleven frames as heard, a small network estimates the middle three's cepstra as they were before
+noise, room and line, and which Gaussian of the background model each clean frame belongs to. It is
 trained without speaker labels, so it cannot learn to recognise recordings in place of voices.
 """
 
@@ -11,8 +11,9 @@ from scipy.linalg import block_diag
 
 from ..dsp.cepstrum import cepstral_basis
 from ..dsp.chunks import MARGIN, Chunks
-from ..dsp.spectrum import BANDS, NARROW, NARROW_BANDS, PITCH, SNR, VOICING
-from ..dsp.types import Floats
+from ..dsp.network import Network
+from ..dsp.spectrum import BANDS, COARSE, FLOOR, GROUPS, NARROW, NARROW_BANDS, PITCH, SNR, VOICING
+from ..dsp.types import CHUNK_FRAMES, Floats
 
 CEPSTRA = 19
 HIGH_CEPSTRA = 6
@@ -22,10 +23,12 @@ HIGH = slice(CEPSTRA, CEPSTRA + HIGH_CEPSTRA)
 SOURCE = slice(HIGH.stop, HIGH.stop + 2)  # pitch and voicing
 DESCRIPTION = SOURCE.stop
 
-CONTEXT = 2 * MARGIN - 1  # leaves one more frame on either side of a chunk, for the differences
-_SETTING = 16
+STRIDE = 3  # frames estimated at once: neighbours share most of the work
+REACH = MARGIN - 1  # leaves one more frame on either side of a chunk, for the differences
+CONTEXT = REACH + STRIDE + REACH
+STEPS = (1 + CHUNK_FRAMES + 1) // STRIDE
+_SETTING = 16 + GROUPS
 INPUTS = CONTEXT * (DESCRIPTION + 1) + _SETTING
-MIDDLE = slice(CONTEXT // 2 * (DESCRIPTION + 1), CONTEXT // 2 * (DESCRIPTION + 1) + DESCRIPTION)
 
 # Liftered so that all coefficients have a spread of about one.
 _BASIS = block_diag(
@@ -60,19 +63,30 @@ def observe(chunks: Chunks, prior: Floats) -> tuple[Floats, Floats]:
     is_wide = chunks.is_wide[:, None]
     described[..., HIGH] *= is_wide[..., None]
     colour = shape @ _BASIS / 2
-    return described, np.hstack([colour[:, 1:13], colour[:, HIGH][:, :2] * is_wide, is_wide, 4 * doubt])
+    noise = np.maximum(chunks.frames[:, -1, FLOOR] - chunks.means[:, NARROW] @ COARSE, -8) / 2 + 1.5
+    return described, np.hstack(
+        [colour[:, 1:13], colour[:, HIGH][:, :2] * is_wide, is_wide, 4 * doubt, noise]
+    )
 
 
 def windows(described: Floats) -> Floats:
-    """A view [chunks, CHUNK_FRAMES + 2, CONTEXT × (DESCRIPTION + 1)] of each frame in its context."""
+    """A view [chunks, STEPS, CONTEXT × (DESCRIPTION + 1)] of each STRIDE frames in their context."""
     width = described.shape[2]
     flat = described.reshape(len(described), described.shape[1] * width)
-    return sliding_window_view(flat, CONTEXT * width, axis=1)[:, ::width]
+    return sliding_window_view(flat, CONTEXT * width, axis=1)[:, :: STRIDE * width]
 
 
-def network_inputs(described: Floats, setting: Floats) -> Floats:
-    """[chunks × (CHUNK_FRAMES + 2), INPUTS]."""
-    context = windows(described)
-    inputs = np.empty((*context.shape[:2], INPUTS), np.float32)
-    inputs[..., :-_SETTING], inputs[..., -_SETTING:] = context, setting[:, None]
-    return inputs.reshape(-1, INPUTS)
+def middles(inputs: Floats) -> Floats:
+    """[rows, INPUTS] to the descriptions [rows, STRIDE, DESCRIPTION] that the network corrects."""
+    frames = inputs[:, REACH * (DESCRIPTION + 1) : (REACH + STRIDE) * (DESCRIPTION + 1)]
+    return frames.reshape(len(inputs), STRIDE, DESCRIPTION + 1)[..., :-1]
+
+
+def enhance(chunks: Chunks, network: Network, prior: Floats) -> tuple[Floats, Floats]:
+    """Clean descriptions and the Gaussians' logits, each [chunks, 1 + CHUNK_FRAMES + 1, ...]."""
+    described, setting = observe(chunks, prior)
+    inputs = np.empty((len(described), STEPS, INPUTS), np.float32)
+    inputs[..., :-_SETTING], inputs[..., -_SETTING:] = windows(described), setting[:, None]
+    outputs = network(inputs.reshape(-1, INPUTS))
+    outputs = outputs.reshape(len(described), STEPS * STRIDE, outputs.shape[1] // STRIDE)
+    return outputs[..., :DESCRIPTION] + described[:, REACH:-REACH, :-1], outputs[..., DESCRIPTION:]

@@ -1,5 +1,6 @@
 """A stream's accumulated evidence, when to look at it, and whether the speaker has changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..dsp.types import Floats
@@ -51,6 +52,11 @@ class Evidence:
     def add(self, chunk: Floats) -> None:
         self.turn, self.recent = _add(self.turn, chunk), _add(self.recent, chunk)
         self.unseen += frames_in(chunk)
+
+    def convert(self, change: Callable[[Floats], Floats]) -> None:
+        self.turn, self.settled, self.recent = (
+            None if part is None else change(part) for part in (self.turn, self.settled, self.recent)
+        )
 
     @property
     def is_due(self) -> bool:

@@ -32,8 +32,9 @@ def fit_mixture(features: Floats, components: int, iterations: int, least_varian
         init_params="k-means++",
         random_state=0,
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        mixture.fit(features)
+    # Stopping early is meant. Not `catch_warnings`, which threads undo for each other.
+    warnings.filterwarnings("ignore", "Best performing initialization", ConvergenceWarning)
+    mixture.fit(features)
     return density_matrix(mixture.weights_, mixture.means_, mixture.covariances_)
 
 

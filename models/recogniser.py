@@ -1,12 +1,14 @@
 """What a recogniser is. The gate, turns, calibration and decisions around it are shared."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from ..dsp.chunks import Chunks
 from ..dsp.files import Recording
+from ..dsp.gate import Gate
 from ..dsp.spectrum import SNR
 from ..dsp.types import Floats, Ints, Mask
 
@@ -15,6 +17,7 @@ FRAMES, SNR_SUM, WIDE_FRAMES, SPEECH_SUM = range(4)
 QUALITY = 4
 
 Arrays = dict[str, Floats]
+Voiceprints = np.ndarray  # of records, laid out as the recogniser's `voiceprint`
 
 
 def quality(chunks: Chunks) -> Floats:
@@ -25,19 +28,59 @@ def quality(chunks: Chunks) -> Floats:
 
 
 def is_wide(rows: Floats) -> Mask:
-    """Which rows of evidence, or which voiceprints, hold the band above the telephone's."""
+    """Which rows of evidence, or of quality, hold the band above the telephone's."""
     return np.asarray(rows[..., WIDE_FRAMES] > 0.8 * rows[..., FRAMES])
 
 
-class Recogniser(Protocol):
-    def enrol(self, clips: Sequence[Recording]) -> Floats:
-        """A flat voiceprint. The same clips always give the same one."""
+def voiceprint_layout(*fields: Any) -> np.dtype:
+    return np.dtype([("quality", "<f4", QUALITY), *fields])
 
-    def load(self, voiceprints: Sequence[Floats]) -> None:
+
+def subset(array: np.ndarray, indices: Ints) -> np.ndarray:
+    """Without a copy when the rising `indices` are all of them."""
+    return array if len(indices) == len(array) else array[indices]
+
+
+class Probe(ABC):
+    """Rows of evidence, ready to be compared. `rows` and `columns` always rise."""
+
+    @abstractmethod
+    def scores(self, rows: Ints, columns: Ints) -> Floats:
+        """Raw scores [rows, columns] of the loaded speakers. A row that cannot be scored is NaN."""
+
+    @abstractmethod
+    def likeness(self, pairs: Ints) -> Floats:
+        """How alike the voices are in [pairs, 2] of rows."""
+
+    def rough_scores(self, rows: Ints, columns: Ints) -> Floats:
+        """Good enough to pick the candidates from a large bank."""
+        return self.scores(rows, columns)
+
+
+class Recogniser(ABC):
+    gate: Gate
+    voiceprint: np.dtype
+    variant = ""  # what sets it apart from the recogniser that was calibrated, if anything
+
+    @abstractmethod
+    def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
+        """One record. The same clips always give the same one."""
+
+    @abstractmethod
+    def load(self, voiceprints: Voiceprints) -> None:
         """Set the speakers to score against."""
 
+    @abstractmethod
     def evidence(self, chunks: Chunks) -> Floats:
         """[chunks, width]. The evidence of longer speech is the sum of its chunks' rows."""
 
-    def score(self, evidence: Floats, pairs: Ints) -> tuple[Floats, Floats]:
-        """Raw scores [rows, speakers], and how alike the voices are in [pairs, 2] of rows."""
+    @abstractmethod
+    def probe(self, evidence: Floats) -> Probe: ...
+
+    def hear(self, samples: Floats, rate: int) -> Floats:
+        """The evidence of a whole recording."""
+        return np.asarray(self.evidence(Chunks.of_clip(samples, rate, self.gate)).sum(0))
+
+    def carry_over(self, evidence: Floats, former_columns: Ints) -> Floats:
+        """Fit a row from before the bank changed. Each speaker's former column is -1 if they are new."""
+        return evidence

@@ -1,11 +1,12 @@
 """What the daemon would say about a recording, and a verdict on all of its speech."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from ..config.errors import SpeakerdError
 from ..config.messages import Claim, Identification, Message, Verification
 from ..config.settings import Settings
 from ..dsp.chunks import Cut
@@ -18,24 +19,33 @@ from .outbox import seconds
 from .rules import Heard, Naming
 from .session import Session
 
-_PIECE_S = 60
+FILE_FEED = "file"
 
 
 class Report(Session):
     """A session that also keeps all its evidence and, with `every_claim`, tries each speaker's claim."""
 
-    def __init__(self, name: str, engine: Engine, settings: Settings, *, every_claim: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        engine: Engine,
+        settings: Settings,
+        feed: str = FILE_FEED,
+        *,
+        every_claim: bool = False,
+    ) -> None:
         self.messages: list[Message] = []
-        super().__init__(("file", name), engine.scorer, settings, self.messages.append)
-        self._speakers, self._settings, self._every_claim = engine.scorer.speakers, settings, every_claim
+        super().__init__((feed, name), engine.scorer, settings, self.messages.append)
+        self._settings, self.wants_everyone = settings, every_claim
         self.total: Floats | None = None
         self.whole: Heard | None = None
-        self._attempt = 1
-        self._accepted, self._ever_accepted, self._doubted = np.zeros((3, len(self._speakers)), bool)
+        self.error: SpeakerdError | None = None
+        self._attempts, self._is_counted = 0, False
+        self.verified, self.accepted, self._doubted = np.zeros((3, len(self.roster.panel.speakers)), bool)
 
-    @property
-    def wants_voice(self) -> bool:
-        return self._every_claim or super().wants_voice
+    def discard_evidence(self) -> None:
+        super().discard_evidence()
+        self.total = None
 
     def add(self, chunk: Floats, cut: Cut) -> None:
         super().add(chunk, cut)
@@ -43,25 +53,28 @@ class Report(Session):
 
     def change_speaker(self) -> None:
         super().change_speaker()
-        self._attempt += 1
-        self._accepted[:] = self._doubted[:] = False
+        self.verified[:] = self._doubted[:] = self._is_counted = False
 
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
         super().verify(voice, recent)
         if not (voice and voice.is_enough):
-            self._accepted[:] = False
-        elif self._every_claim:
+            self.verified[:] = False
+        elif self.wants_everyone:
+            self._attempts, self._is_counted = self._attempts + (not self._is_counted), True
             if recent:
-                self._doubted = rules.doubts(recent)
-            thresholds = rules.accept_thresholds(
-                voice.scores, self._settings.false_accept_rate, self._attempt, self._accepted
-            )
-            self._accepted = (voice.scores.ratio >= thresholds) & ~self._doubted
-            self._ever_accepted |= self._accepted
+                self._doubted = (recent.scores.ratio < rules.DOUBT_RATIO) & recent.is_scored
+            rate = self._settings.false_accept_rate
+            thresholds = rules.accept_thresholds(voice.scores, rate, self._attempts, self.verified)
+            self.verified = (voice.scores.ratio >= thresholds) & ~self._doubted
+            self.accepted |= self.verified
 
     @property
     def turns(self) -> list[Identification]:
         return [each for each in self.messages if isinstance(each, Identification) and each.final]
+
+    @property
+    def named(self) -> set[str]:
+        return {each.speaker for each in self.messages if isinstance(each, Identification) and each.speaker}
 
     @property
     def verification(self) -> Verification:
@@ -72,61 +85,60 @@ class Report(Session):
         if self.whole is None:
             return Naming("not_enough_speech")
         named = {turn.speaker for turn in self.turns} - {None}
-        return rules.name(
-            self.whole,
-            self._speakers,
-            self._settings.false_name_rate,
-            named.pop() if len(named) == 1 else None,
-        )
+        rate_each = self._settings.false_name_rate / max(len(self.roster.panel.speakers), 1)
+        naming = rules.name(self.whole, rate_each, min(named, key=str) if len(named) == 1 else None)
+        # A conversation has no one speaker, however much one of them says.
+        return Naming("unknown", None, naming.score, naming.runner_up) if len(named) > 1 else naming
 
     def summary(self) -> dict[str, Any]:
-        naming = self.naming
-        summary = {
-            **asdict(naming),
+        summary = asdict(self.naming) | {
             "speech_s": seconds(self.whole.frames if self.whole else 0),
             "turns": [asdict(turn) for turn in self.turns],
         }
-        if self._every_claim:
-            ratios = self.whole.scores.ratio.astype(float).round(4).tolist() if self.whole else []
+        if self.wants_everyone:
+            speakers, whole = self.roster.panel.speakers, self.whole
+            ratios = whole.scores.ratio.astype(float).round(4).tolist() if whole and whole.is_scored else []
             summary |= {
-                "scores": dict(zip(self._speakers, ratios, strict=False)),
-                "named": sorted(
-                    {
-                        each.speaker
-                        for each in self.messages
-                        if isinstance(each, Identification) and each.speaker
-                    }
-                ),
-                "accepted": [self._speakers[at] for at in np.flatnonzero(self._ever_accepted)],
-                "verified": [self._speakers[at] for at in np.flatnonzero(self._accepted)],
+                "scores": dict(zip(speakers, ratios, strict=False)),
+                "named": sorted(self.named),
+                "accepted": [speakers[at] for at in np.flatnonzero(self.accepted)],
+                "verified": [speakers[at] for at in np.flatnonzero(self.verified)],
             }
         return summary
 
+    def take(self, pieces: Iterable[Recording]) -> bool:
+        """Write the next piece, if there is one. A fault in reading it becomes `error`."""
+        try:
+            for piece in pieces:
+                source = AudioFormat("f32le", piece.rate)
+                self.listener.write(source, source.encode(piece.samples))
+                return True
+        except SpeakerdError as error:
+            self.error = error
+        return False
+
+
+def run_reports(reports: Sequence[Report], recordings: Sequence[Iterable[Recording]], engine: Engine) -> None:
+    """Each report hears the pieces of its recording as a stream, side by side with the others."""
+    unfinished = {report: iter(pieces) for report, pieces in zip(reports, recordings, strict=True)}
+    while unfinished := {report: pieces for report, pieces in unfinished.items() if report.take(pieces)}:
+        engine.advance(list(unfinished))
+    engine.finish(reports)
+    spoken = [(report, report.total) for report in reports if report.total is not None]
+    for (report, _), whole in zip(spoken, engine.score_rows(spoken), strict=True):
+        report.whole = whole
+
 
 def recognise(
-    recordings: Sequence[tuple[str, Recording]],
+    recordings: Sequence[Recording],
     engine: Engine,
     settings: Settings,
     *,
     claim: Claim | None = None,
     every_claim: bool = False,
 ) -> list[Report]:
-    """Run named recordings as streams, side by side."""
-    reports = [Report(name, engine, settings, every_claim=every_claim) for name, _ in recordings]
+    reports = [Report("recording", engine, settings, every_claim=every_claim) for _ in recordings]
     if claim:
-        for report in reports:
-            engine.claim(report, claim)
-    longest_s = max((len(each.samples) / each.rate for _, each in recordings), default=0)
-    for start_s in range(0, int(longest_s) + 1, _PIECE_S):
-        for report, (_, recording) in zip(reports, recordings, strict=True):
-            source = AudioFormat("f32le", recording.rate)
-            piece = recording.samples[start_s * recording.rate :][: _PIECE_S * recording.rate]
-            report.listener.write(source, source.encode(piece))
-        if start_s + _PIECE_S <= longest_s:
-            engine.advance(reports)
-    engine.finish(reports)
-    spoken = [report for report in reports if report.total is not None]
-    heard, _ = engine.score([report.total for report in spoken if report.total is not None], [])
-    for row, report in enumerate(spoken):
-        report.whole = heard(row)
+        engine.claim([(report, claim) for report in reports])
+    run_reports(reports, [each.pieces() for each in recordings], engine)
     return reports

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..config.messages import IdentificationDecision, RunnerUp, VerificationDecision
-from ..dsp.types import Floats, Mask
+from ..dsp.types import Floats, Ints, Mask
 from .calibration import Scores
 from .recogniser import FRAMES, SPEECH_SUM
 
 LEAST_FRAMES = 30
+DOUBT_RATIO = -3.0  # below this, the latest speech alone is clearly not the speaker's
 
 # A stream is looked at again and again, so each look gets a share of the rate. Successive scores
 # are so alike that these shares hold for calls of any length; docs/accuracy.md has the measurements.
@@ -20,7 +22,6 @@ _SLACK_DECADES = 0.7  # a decision, once made, survives this much of a dip
 _LEAST_RATIO = 0.5  # however lenient the rate, the evidence must favour the speaker
 _LEAST_LEAD = 1.5  # over the runner-up
 _REJECT_RATIO = -3.0
-_DOUBT_RATIO = -3.0  # of the latest speech alone
 _LEAST_SPEECHLIKE = 1.0  # the gate's mean log-odds
 
 
@@ -29,31 +30,47 @@ def is_speech(frames: float, odds_sum: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Heard:
-    """Some speech, scored against each speaker."""
+class Panel:
+    """Some speakers, with their rising columns in the bank."""
 
-    quality: Floats
+    speakers: list[str]
+    columns: Ints
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {speaker: place for place, speaker in enumerate(self.speakers)}
+
+
+@dataclass(slots=True)
+class Heard:
+    """Some speech, scored against each of a panel."""
+
+    quality: list[float]
+    panel: Panel
     scores: Scores
+    is_scored: bool = True  # if not, the recogniser could make nothing of it
 
     @property
     def frames(self) -> float:
-        return float(self.quality[FRAMES])
+        return self.quality[FRAMES]
 
     @property
     def is_enough(self) -> bool:
-        return self.frames >= LEAST_FRAMES and is_speech(self.frames, self.quality[SPEECH_SUM])
+        return (
+            self.is_scored
+            and self.frames >= LEAST_FRAMES
+            and is_speech(self.frames, self.quality[SPEECH_SUM])
+        )
 
-
-def doubts(recent: Heard) -> Mask:
-    """For each speaker, whether the latest speech is clearly not theirs."""
-    return recent.scores.ratio < _DOUBT_RATIO
+    def doubts(self, speaker: str) -> bool:
+        place = self.panel.places.get(speaker)
+        return place is not None and self.is_scored and bool(self.scores.ratio[place] < DOUBT_RATIO)
 
 
 def _threshold(scores: Scores, rate: float, is_held: Mask | bool) -> Floats:
-    needed = -math.log10(rate) - np.float32(_SLACK_DECADES) * is_held
-    return np.asarray(
-        np.maximum(scores.ratio + (needed - scores.rarity) * scores.ratio_per_decade, _LEAST_RATIO)
-    )
+    needed = -math.log10(rate) - _SLACK_DECADES * is_held
+    threshold: Floats = scores.ratio + (needed - scores.rarity) * scores.ratio_per_decade
+    return np.maximum(threshold, _LEAST_RATIO)
 
 
 def accept_thresholds(scores: Scores, rate: float, attempt: int, accepted: Mask | bool) -> Floats:
@@ -74,22 +91,23 @@ class Naming:
     runner_up: RunnerUp | None = None
 
 
-def name(
-    heard: Heard, speakers: list[str], rate: float, held: str | None = None, doubted: Mask | None = None
-) -> Naming:
-    """The best speaker, if a stranger would match nobody that well. `held` is the name given so far."""
+def name(heard: Heard, rate_each: float, held: str | None = None, recent: Heard | None = None) -> Naming:
+    """The best speaker, if a stranger would match nobody that well.
+
+    `rate_each` is the false-name rate shared out among the speakers, and `held` the name given so far.
+    """
+    speakers, ratios = heard.panel.speakers, heard.scores.ratio
     if not heard.is_enough:
         return Naming("not_enough_speech")
     if not speakers:
         return Naming("unknown")
-    ratios = heard.scores.ratio
-    best = int(ratios.argmax())
-    score, runner_up = float(ratios[best]), None
-    if len(speakers) > 1:
-        second = int(np.where(np.arange(len(ratios)) == best, -np.inf, ratios).argmax())
-        runner_up = RunnerUp(speakers[second], round(float(ratios[second]), 3))
-    threshold = _threshold(heard.scores[best], rate * _NAME_SHARE / len(speakers), speakers[best] == held)
-    leads = runner_up is None or score - runner_up.score >= _LEAST_LEAD
-    if score >= threshold and leads and not (doubted is not None and doubted[best]):
-        return Naming("identified", speakers[best], round(score, 3), runner_up)
-    return Naming("unknown", None, round(score, 3), runner_up)
+    best, *others = ratios.argsort()[:-3:-1].tolist()
+    speaker, score = speakers[best], round(float(ratios[best]), 3)
+    runner_up = RunnerUp(speakers[others[0]], round(float(ratios[others[0]]), 3)) if others else None
+    if (
+        score >= _threshold(heard.scores[best], rate_each * _NAME_SHARE, speaker == held)
+        and (runner_up is None or score - runner_up.score >= _LEAST_LEAD)
+        and not (recent and recent.doubts(speaker))
+    ):
+        return Naming("identified", speaker, score, runner_up)
+    return Naming("unknown", None, score, runner_up)

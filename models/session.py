@@ -1,6 +1,6 @@
 """One stream from start to end: its audio, its evidence, and the two questions asked of it."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
 from ..config.settings import Settings
 from ..dsp.chunks import Cut
@@ -10,23 +10,24 @@ from .evidence import Evidence, Rows
 from .identifier import Identifier
 from .outbox import Address, Outbox, Publish, Span
 from .rules import Heard
-from .scorer import Scorer
+from .scorer import Question, Scorer
 from .verifier import Verifier
 
 
 class Session:
+    wants_everyone = False  # whether even a large bank must be scored in full
+
     def __init__(self, address: Address, scorer: Scorer, settings: Settings, publish: Publish) -> None:
-        self.listener = Listener(round(settings.turn_silence_s * FRAMES_PER_SECOND))
+        self.address, self.roster = address, scorer.roster(address[0])
+        self.listener = Listener(round(settings.turn_silence_s * FRAMES_PER_SECOND), scorer.recogniser.gate)
         self.evidence = Evidence()
         self.outbox = Outbox(address, scorer.model.id, publish)
-        self.identifier = Identifier(self.outbox, scorer.speakers, settings.false_name_rate)
-        self.verifier = Verifier(self.outbox, scorer.columns, settings.false_accept_rate)
+        self.identifier = Identifier(self.outbox, settings.false_name_rate)
+        self.verifier = Verifier(self.outbox, settings.false_accept_rate)
         self._turn_start = self._voice_start = self._recent_start = self._end = 0
 
-    @property
-    def wants_voice(self) -> bool:
-        """Whether a look must score all of the present voice, and not only the turn."""
-        return self.verifier.claim is not None
+    def discard_evidence(self) -> None:
+        self.evidence = Evidence()
 
     def add(self, chunk: Floats, cut: Cut) -> None:
         if self.evidence.turn is None:
@@ -38,23 +39,33 @@ class Session:
         self._end = cut.end
         self.evidence.add(chunk)
 
+    def ask(self, batch: list[Floats]) -> tuple[Rows, Question]:
+        """Append to `batch` the evidence that a look needs."""
+        claim = self.verifier.claim
+        rows = self.evidence.offer(batch, with_voice=bool(claim) or self.wants_everyone)
+        scored = [row for row in (rows.turn, rows.voice, rows.recent) if row is not None]
+        wanted = (claim.speaker if claim else None, self.identifier.speaker)
+        return rows, Question(self.roster, scored, wanted, self.wants_everyone)
+
     def look(
-        self, rows: Rows, heard: Callable[[int], Heard], same_voice: float | None, *, ends_turn: bool
+        self, rows: Rows, heard: Mapping[int, Heard], same_voice: float | None, *, ends_turn: bool
     ) -> None:
-        """Decide on the rows that the evidence offered, now scored."""
+        """Decide on the rows that were asked about, now scored."""
         turn, voice, recent = (
-            None if row is None else heard(row) for row in (rows.turn, rows.voice, rows.recent)
+            None if row is None else heard[row] for row in (rows.turn, rows.voice, rows.recent)
         )
         assert turn
         has_changed = same_voice is not None and self.evidence.has_changed(same_voice)
         if recent and has_changed:
             if turn.frames > recent.frames:
-                self.identifier.end_at_settled()
+                if self.roster.gives_names:
+                    self.identifier.end_at_settled()
                 turn, self._turn_start = recent, self._recent_start
             voice, recent, self._voice_start = turn, None, self._turn_start
             self.evidence.start_over()
             self.change_speaker()
-        self.identifier.hear(turn, recent, Span(turn.frames, self._turn_start, self._end), final=ends_turn)
+        if self.roster.gives_names:
+            self.identify(turn, recent, Span(turn.frames, self._turn_start, self._end), final=ends_turn)
         self.verify(voice, recent)
         if has_changed or self.evidence.settle(same_voice, ends_turn=ends_turn):
             self.identifier.settle()
@@ -64,10 +75,21 @@ class Session:
     def change_speaker(self) -> None:
         self.verifier.change_speaker()
 
+    def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
+        self.identifier.hear(turn, recent, span, len(self.roster.panel.speakers), final=final)
+
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
-        self.verifier.hear(voice, recent, Span(self.evidence.voice_frames, self._voice_start, self._end))
+        span = Span(self.evidence.voice_frames, self._voice_start, self._end)
+        self.verifier.hear(voice, recent, span, self.roster.panel)
+
+    def abandon(self, reason: str) -> None:
+        """Make the decisions final without having heard the rest."""
+        self.identifier.abandon()
+        self.verifier.withdraw(reason)
+        self.verifier.finish()
 
     def finish(self) -> None:
         """Once the last turn has ended."""
-        self.identifier.finish()
+        if self.roster.gives_names:
+            self.identifier.finish()
         self.verifier.finish()

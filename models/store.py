@@ -5,49 +5,49 @@ import io
 import json
 import zipfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..config.errors import SpeakerdError
+from ..config.settings import Settings
 from ..dsp.gate import Gate
 from ..dsp.types import Floats, Ints
 from .adapted import Adapted
 from .calibration import Calibration
 from .multicondition import Multicondition
-from .recogniser import QUALITY, Arrays, Recogniser
+from .recogniser import Arrays, Probe, Recogniser
+from .sphericity import Sphericity
 
 SHIPPED = Path(__file__).parent / "shipped"
-RECOGNISERS: dict[str, Callable[[Gate, Arrays], Recogniser]] = {
+RECOGNISERS: dict[str, Callable[[Gate, Arrays, Settings], Recogniser]] = {
     "adapted": Adapted,
     "multicondition": Multicondition,
+    "sphericity": Sphericity,
 }
 
 _HALF_PRECISION_FROM = 100_000  # numbers in an array
+_VARIANT_MARGIN = 1.0  # decades of caution for a recogniser whose settings differ from the calibrated ones
 
 
 @dataclass(frozen=True)
 class Model:
     id: str  # changes with anything that changes a voiceprint
-    gate: Gate
     recogniser: Recogniser
     calibration: Calibration
 
-    def compare(self, evidence: Floats, pairs: Ints) -> tuple[Floats, Floats]:
-        """Raw scores [rows, speakers], and the log-likelihood ratio that each pair of rows is one voice."""
-        raw, likeness = self.recogniser.score(evidence, pairs)
-        first, second = evidence[:, :QUALITY][pairs.T]
-        return raw, self.calibration.same_voice(likeness, first, second)
+    def same_voice(self, probe: Probe, quality: Floats, pairs: Ints) -> Floats:
+        """The log-likelihood ratio that each pair of rows is one voice."""
+        if not len(pairs):
+            return np.empty(0, np.float32)
+        return self.calibration.same_voice(probe.likeness(pairs), *quality[pairs.T])
 
 
 def save_arrays(folder: Path, name: str, arrays: Arrays) -> None:
     def compact(array: np.ndarray) -> np.ndarray:
-        return (
-            array.astype(np.float16)
-            if array.dtype.kind == "f" and array.size >= _HALF_PRECISION_FROM
-            else array
-        )
+        is_large = array.dtype == np.float32 and array.size >= _HALF_PRECISION_FROM
+        return array.astype(np.float16) if is_large else array
 
     np.savez_compressed(
         folder / f"{name}.npz", allow_pickle=False, **{key: compact(each) for key, each in arrays.items()}
@@ -55,7 +55,7 @@ def save_arrays(folder: Path, name: str, arrays: Arrays) -> None:
 
 
 def save_calibration(folder: Path, name: str, calibration: Calibration) -> None:
-    rounded = {key: each.astype(float).round(5).tolist() for key, each in asdict(calibration).items()}
+    rounded = {key: getattr(calibration, key).astype(float).round(5).tolist() for key in ("trial", "change")}
     (folder / f"{name}.json").write_text(json.dumps(rounded) + "\n")
 
 
@@ -64,22 +64,21 @@ def _arrays(data: bytes) -> Arrays:
     return {key: array.astype(np.float32) if array.dtype.kind == "f" else array for key, array in stored}
 
 
-def load_recogniser(folder: Path, name: str) -> tuple[str, Gate, Recogniser]:
+def load_recogniser(settings: Settings) -> tuple[str, Recogniser]:
     """All of a Model but the calibration."""
+    name, folder = settings.recogniser, settings.model or SHIPPED
     gate_data, data = ((folder / f"{each}.npz").read_bytes() for each in ("gate", name))
-    gate = Gate.from_arrays(_arrays(gate_data))
-    return (
-        f"{name}-{hashlib.sha256(gate_data + data).hexdigest()[:12]}",
-        gate,
-        RECOGNISERS[name](gate, _arrays(data)),
-    )
+    recogniser = RECOGNISERS[name](Gate.from_arrays(_arrays(gate_data)), _arrays(data), settings)
+    digest = hashlib.sha256(gate_data + data + recogniser.variant.encode()).hexdigest()
+    return f"{name}-{digest[:12]}", recogniser
 
 
-def load_model(name: str, folder: Path | None = None) -> Model:
-    folder = folder or SHIPPED
+def load_model(settings: Settings) -> Model:
+    folder = settings.model or SHIPPED
     try:
-        fitted = json.loads((folder / f"{name}.json").read_text())
-        calibration = Calibration(**{key: np.array(each, np.float32) for key, each in fitted.items()})
-        return Model(*load_recogniser(folder, name), calibration)
+        fitted = json.loads((folder / f"{settings.recogniser}.json").read_text())
+        model_id, recogniser = load_recogniser(settings)
+        trial, change = (np.array(fitted[key], np.float32) for key in ("trial", "change"))
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise SpeakerdError(f"{folder} is not a model made by `speakerd train`: {error}") from error
+    return Model(model_id, recogniser, Calibration(trial, change, _VARIANT_MARGIN * bool(recogniser.variant)))

@@ -5,14 +5,25 @@ from functools import cached_property
 
 import numpy as np
 
-from ..dsp.types import Floats
+from ..dsp.types import Floats, Ints
+from .recogniser import subset
 
 SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
-_NEAREST_SPEAKERS = 100
+_NEAREST_SPEAKERS = 300
+_SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
+_MOST_UNPACKED = 500  # speakers; a larger bank stays in bytes
 
 
 def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-20)[..., None])
+
+
+def _sketch(vectors: Floats) -> Floats:
+    """Folds [rows, width] short. Products stay right on average, since unrelated terms cancel."""
+    whole = vectors.shape[1] // _SKETCH * _SKETCH
+    folded: Floats = vectors[:, :whole].reshape(len(vectors), -1, _SKETCH).sum(1)
+    folded[:, : vectors.shape[1] - whole] += vectors[:, whole:]
+    return folded
 
 
 def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
@@ -57,29 +68,75 @@ class Space:
         vectors -= self.centre
         return vectors
 
-    def voiceprint(self, vector: Floats) -> Floats:
-        """The row and the offset that turn a unit vector into the speaker's half of its score."""
+    @cached_property
+    def voiceprint_layout(self) -> np.dtype:
+        """Impostors' cosines with `vector` × `scale` lie about `usual`, give or take `spread`."""
+        return np.dtype(
+            [
+                ("usual", "<f4"),
+                ("spread", "<f4"),
+                ("scale", "<f4"),
+                ("sketch", "<f4", _SKETCH),
+                ("vector", "i1", len(self.centre)),
+            ]
+        )
+
+    def voiceprint(self, vector: Floats) -> np.ndarray:
         discounted = vector - self.nuisance @ vector @ self.nuisance
         discounted /= np.sqrt(discounted @ vector)
-        impostors = np.sort(self.cohort_clips @ discounted / self.cohort_lengths)[
-            len(self.cohort_lengths) // 2 :
-        ]
-        return np.concatenate([[impostors.mean(), impostors.std()], discounted], dtype=np.float32)
+        cosines = np.sort(self.cohort_clips @ discounted / self.cohort_lengths)
+        impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
+        fields = (
+            impostors.mean(),
+            impostors.std(),
+            scale,
+            _sketch(discounted[None])[0],
+            np.rint(discounted / scale),
+        )
+        return np.array(fields, self.voiceprint_layout)
 
-    def score(self, vectors: Floats, voiceprints: Floats, pairs: np.ndarray) -> tuple[Floats, Floats]:
-        """Cosines, standardised against the cohort from both sides; and the likeness of pairs of rows."""
-        projected = vectors @ self._projection.T
-        nuisance, axes = np.split(projected, [len(self.nuisance)], 1)
+    def embed(self, vectors: Floats) -> "Embedded":
+        nuisance, axes = np.split(vectors @ self._projection.T, [len(self.nuisance)], 1)
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
         cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
-        mean, spread = (
-            cohort.mean(1, keepdims=True),
-            np.sqrt(cohort.var(1, keepdims=True) + self.cohort_variance),
+        spread = np.sqrt(cohort.var(1, keepdims=True) + self.cohort_variance)
+        return Embedded(vectors, nuisance, lengths, cohort.mean(1, keepdims=True), spread)
+
+
+class Gallery:
+    """The enrolled speakers in one band."""
+
+    def __init__(self, voiceprints: np.ndarray) -> None:
+        self.usual, self.spread, self.scale, self.sketches = (
+            np.ascontiguousarray(voiceprints[name]) for name in ("usual", "spread", "scale", "sketch")
         )
-        cosines = vectors @ voiceprints[:, 2:].T / lengths
-        scores = ((cosines - mean) / spread + (cosines - voiceprints[:, 0]) / voiceprints[:, 1]) / 2
-        products = np.array(
-            [vectors[a] @ vectors[b] - nuisance[a] @ nuisance[b] for a, b in pairs], np.float32
-        )
-        likeness = (products / lengths[pairs, 0].prod(1) - mean[pairs, 0].mean(1)) / spread[pairs, 0].mean(1)
-        return scores, likeness
+        vectors = voiceprints["vector"]
+        self.vectors = vectors.astype(np.float32) if len(vectors) <= _MOST_UNPACKED else vectors
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Some rows of evidence in one band. All but the first two are [rows, 1]."""
+
+    vectors: Floats
+    nuisance: Floats
+    lengths: Floats
+    usual: Floats  # the cosine with the nearest of the cohort
+    spread: Floats
+
+    def scores(self, rows: Ints, gallery: Gallery, columns: Ints, *, roughly: bool) -> Floats:
+        """Cosines, standardised against the cohort from both sides."""
+        vectors = subset(self.vectors, rows)
+        if roughly:
+            cosines = (subset(gallery.sketches, columns) @ _sketch(vectors).T).T
+        else:
+            cosines = vectors @ subset(gallery.vectors, columns).astype(np.float32, copy=False).T
+            cosines *= subset(gallery.scale, columns)
+        cosines /= self.lengths[rows]
+        from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
+        return np.asarray(((cosines - self.usual[rows]) / self.spread[rows] + from_speaker) / 2)
+
+    def likeness(self, pairs: Ints) -> Floats:
+        products = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs], np.float32)
+        cosines = (products - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
+        return np.asarray((cosines - self.usual[pairs, 0].mean(1)) / self.spread[pairs, 0].mean(1))

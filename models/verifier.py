@@ -1,12 +1,11 @@
 """Whether one stream's voice is that of the claimed speaker."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..config.messages import Claim, Verification, VerificationDecision
 from . import rules
 from .outbox import Outbox, Span
-from .rules import Heard
+from .rules import Heard, Panel
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,11 @@ class _Answer:
 
 
 class Verifier:
-    def __init__(self, outbox: Outbox, columns: Mapping[str, int], false_accept_rate: float) -> None:
-        self._outbox, self._columns, self._rate = outbox, columns, false_accept_rate
+    def __init__(self, outbox: Outbox, false_accept_rate: float) -> None:
+        self._outbox, self._rate = outbox, false_accept_rate
         self.claim: Claim | None = None
-        self._column: int | None = None
-        self._attempt = 0
-        self._is_doubted = self._is_answered = False
+        self._attempts = 0
+        self._is_counted = self._is_held = self._is_doubted = self._is_answered = False
         self._answer: _Answer | None = None
         self._span = Span()
 
@@ -34,48 +32,56 @@ class Verifier:
     def set_claim(self, claim: Claim) -> None:
         """The next `hear` answers it, even if the claim is a repeat."""
         if self.claim is None or self.claim.speaker != claim.speaker:
-            self._column, self._answer = self._columns.get(claim.speaker), None
-            self._start_attempt()
+            self._answer = None
+            self.start_attempt()
         self.claim, self._is_answered = claim, False
 
-    def _start_attempt(self) -> None:
-        self._attempt += self._column is not None
-        self._is_doubted = False
+    def start_attempt(self) -> None:
+        """For another claim, voice or voiceprint. It counts once it has been scored."""
+        self._is_counted = self._is_held = self._is_doubted = False
 
     def change_speaker(self) -> None:
-        self._start_attempt()
-        if self._is_accepted:
-            self._tell(_Answer("inconclusive", reason="speaker_changed"))
+        self.start_attempt()
+        self.withdraw("speaker_changed")
 
-    def hear(self, voice: Heard | None, recent: Heard | None, span: Span) -> None:
+    def withdraw(self, reason: str) -> None:
+        if self._is_accepted:
+            self._tell(_Answer("inconclusive", reason=reason))
+
+    def hear(self, voice: Heard | None, recent: Heard | None, span: Span, known: Panel) -> None:
         if self.claim is None:
             return
         self._span = span
-        if self._column is None:
-            self._tell(_Answer("not_enrolled"))
-        elif voice is None or not voice.is_enough:
-            self._tell(
-                _Answer("inconclusive", reason="not_speech")
-                if self._is_accepted
-                else _Answer("not_enough_speech")
-            )
+        if self.claim.speaker not in known.places:
+            self._tell(_Answer("not_enrolled", reason="forgotten" if self._is_accepted else None))
+        elif voice and voice.is_enough:
+            self._tell(self._judge(self.claim.speaker, voice, recent))
+        elif self._is_accepted:
+            self._tell(_Answer("inconclusive", reason="not_speech"))
         else:
-            if recent:
-                self._is_doubted = bool(rules.doubts(recent)[self._column])
-            scores = voice.scores[self._column]
-            ratio = float(scores.ratio)
-            threshold = float(rules.accept_thresholds(scores, self._rate, self._attempt, self._is_accepted))
-            answer = _Answer(rules.verdict(ratio, threshold), round(ratio, 3), round(threshold, 3))
-            if answer.decision == "accept" and self._is_doubted:
-                answer = replace(answer, decision="inconclusive", reason="recent_speech_differs")
-            elif answer.decision != "accept" and self._is_accepted:
-                answer = replace(answer, reason="score_fell")
-            self._tell(answer)
+            self._tell(_Answer("not_enough_speech"))
+
+    def _judge(self, speaker: str, voice: Heard, recent: Heard | None) -> _Answer:
+        self._attempts += not self._is_counted
+        self._is_counted = True
+        if recent:
+            self._is_doubted = recent.doubts(speaker)
+        scores = voice.scores[voice.panel.places[speaker]]
+        ratio = float(scores.ratio)
+        threshold = float(rules.accept_thresholds(scores, self._rate, self._attempts, self._is_held))
+        decision, reason = rules.verdict(ratio, threshold), None
+        if decision == "accept" and self._is_doubted:
+            decision, reason = "inconclusive", "recent_speech_differs"
+        elif decision != "accept" and self._is_accepted:
+            reason = "score_fell"
+        return _Answer(decision, round(ratio, 3), round(threshold, 3), reason)
 
     def _tell(self, answer: _Answer) -> None:
         before, self._answer = self._answer, answer
+        self._is_held = self._is_accepted
         if before and before.decision == answer.decision:
-            self._answer = replace(answer, reason=answer.reason or before.reason)
+            if before.reason and not answer.reason:
+                self._answer = replace(answer, reason=before.reason)
             if self._is_answered:
                 return
         self._is_answered = True

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from ...dsp.chunks import Chunks
-from ...dsp.degrade import Random
+from ...dsp.degrade import Random, at_speed
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import WIDE_RATE, Floats
 from ..adapted import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
 from ..recogniser import Arrays
 from ..supervector import Space, supervectors, unit
-from .scenes import Scenes, at_speed
+from .scenes import Scenes
 
 _TAKES = 4
 _NUISANCE_DIRECTIONS = 90

@@ -1,20 +1,23 @@
 """`speakerd train`: every stage, in order. Each piece of work has its own seed, so threads change nothing."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from ...config.settings import DEFAULT_CONDITIONS_DB, Settings
+from ...dsp import degrade
+from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
 from ...dsp.files import Recording
 from ...dsp.gate import Gate
-from ...dsp.types import WIDE_RATE, Floats
-from .. import multicondition
+from ...dsp.network import Network
+from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
+from .. import covariance, multicondition
 from ..gaussians import fit_mixture
+from ..parallel import Track, in_parallel
 from ..recogniser import Arrays
 from ..store import RECOGNISERS, load_recogniser, save_arrays, save_calibration
 from .adapted import fit_back_ends, record_takes
@@ -25,8 +28,10 @@ from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
 from .scenes import SPEEDS, Scenes
 
+_BACKGROUND_GAUSSIANS = 64
+_SPHERICITY_COHORT = 110  # few enough to be stored in full precision, which inverting them needs
+
 T = TypeVar("T")
-Track = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, a label and their number
 
 
 class Builder:
@@ -45,11 +50,10 @@ class Builder:
         return np.random.default_rng([self._seed, index, *stage.encode()])
 
     def _each(self, stage: str, work: Callable[[Any, Random], T], items: Sequence[Any]) -> list[T]:
-        with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = pool.map(
-                lambda index: work(items[index], self._random(stage, index)), range(len(items))
-            )
-            return list(self._track(results, stage, len(items)))
+        def seeded(index: int) -> T:
+            return work(items[index], self._random(stage, index))
+
+        return list(in_parallel(seeded, range(len(items)), stage, self._track))
 
     def _steps(self, stage: str, count: int) -> Steps:
         steps = self._scaled(count)
@@ -61,6 +65,10 @@ class Builder:
             "gate: scenes", lambda _, r: block_examples(corpus, scenes, r), range(self._scaled(20000))
         )
         blocks = fit_judge(examples, (128, 64, 32), self._steps("gate: blocks", 12000), random)
+        return self._with_chunk_judge(blocks)
+
+    def _with_chunk_judge(self, blocks: Network) -> Gate:
+        corpus, scenes, random = self._corpus, self._scenes, self._random("leaks")
         examples = self._each(
             "gate: leaks", lambda _, r: chunk_examples(corpus, scenes, blocks, r), range(self._scaled(16000))
         )
@@ -71,14 +79,31 @@ class Builder:
 
     def multicondition(self, gate: Gate, prior: Floats) -> Arrays:
         def features(session: Floats, random: Random) -> Floats:
-            snr_db = multicondition.CONDITIONS_DB[random.integers(len(multicondition.CONDITIONS_DB))]
-            chunks = multicondition.in_condition(
-                Recording(session[: 15 * WIDE_RATE], WIDE_RATE), snr_db, gate, random
+            snr_db = random.choice(DEFAULT_CONDITIONS_DB)
+            samples = multicondition.in_condition(
+                Recording(session[: 15 * WIDE_RATE], WIDE_RATE), snr_db, random
             )
-            return multicondition.features(chunks, prior)[chunks.weights.ravel() > 0]
+            return multicondition.speech_features(Chunks.of_clip(samples, WIDE_RATE, gate), prior)
 
         pooled = np.concatenate(self._each("multicondition: background", features, self._typical))
-        return {"prior": prior, "background": fit_mixture(pooled, multicondition.COMPONENTS, 40, 0.02)}
+        return {"prior": prior, "background": fit_mixture(pooled, _BACKGROUND_GAUSSIANS, 40, 0.02)}
+
+    def sphericity(self, gate: Gate) -> Arrays:
+        """The cohort: each typical voice on a line and in the wide band, half of them in a random scene."""
+        gate = replace(gate, keeps_lags=True)
+
+        def moments(session: Floats, random: Random) -> list[list[Floats]]:
+            heard = [(degrade.telephone(session, WIDE_RATE), NARROW_RATE), (session, WIDE_RATE)]
+            if random.random() < 0.5:
+                heard = [self._scenes.hear(session, random, by_phone=by_phone) for by_phone in (True, False)]
+            bands = [Chunks.of_clip(*each, gate) for each in heard]
+            return [[covariance.moments(each, acw=acw).sum(0) for each in bands] for acw in (False, True)]
+
+        cohort = np.array(
+            self._each("sphericity: cohort", moments, self._typical[:_SPHERICITY_COHORT])
+        ).transpose(1, 2, 0, 3, 4)
+        plain, acw = cohort[:, :, (cohort[..., 0, 0] >= 400).all((0, 1))]
+        return {"lpcc": plain, "acw": acw}
 
     def enhancer(self, gate: Gate, prior: Floats) -> Arrays:
         pairs = self._each(
@@ -88,7 +113,7 @@ class Builder:
             ),
             self._sessions,
         )
-        steps = self._steps("adapted: enhancer", 20000)
+        steps = self._steps("adapted: enhancer", 22000)
         network = fit_enhancer([each for each in pairs if each], steps, self._random("enhancer"))
         return {"prior": prior} | network.to_arrays("enhancer")
 
@@ -110,12 +135,13 @@ class Builder:
 
     def trials(self, folder: Path, name: str, dev: Sequence[DevSpeaker]) -> Trials:
         """With the recogniser as it was saved, since saving rounds it."""
-        _, gate, recogniser = load_recogniser(folder, name)
+        _, recogniser = load_recogniser(
+            Settings.model_construct().model_copy(update={"model": folder, "recogniser": name})
+        )
         stage = f"{name}: calibration"
         return run_trials(
             dev,
             self._scenes,
-            gate,
             recogniser,
             lambda work, items: self._each(stage, lambda each, _: work(each), items),
         )
@@ -130,6 +156,7 @@ def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Tra
     save_arrays(folder, "gate", gate.to_arrays())
     save_arrays(folder, "adapted", enhancer | builder.back_ends(gate, enhancer))
     save_arrays(folder, "multicondition", builder.multicondition(gate, prior))
+    save_arrays(folder, "sphericity", builder.sphericity(gate))
     for name in RECOGNISERS:
         save_calibration(
             folder, name, fit_calibration(builder.trials(folder, name, dev), np.arange(len(dev)))

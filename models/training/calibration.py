@@ -11,10 +11,9 @@ from ...dsp import degrade
 from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
 from ...dsp.files import Recording
-from ...dsp.gate import Gate
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
 from ..calibration import ANCHOR_RATES, Calibration, pair_terms, speaker_terms, stream_terms
-from ..recogniser import FRAMES, QUALITY, Recogniser
+from ..recogniser import FRAMES, QUALITY, Recogniser, Voiceprints
 from .corpus import DevSpeaker
 from .scenes import Scenes
 
@@ -51,11 +50,12 @@ def _enrolments(samples: Floats, scenes: Scenes, random: Random) -> list[Recordi
 
 
 def run_trials(
-    speakers: Sequence[DevSpeaker], scenes: Scenes, gate: Gate, recogniser: Recogniser, parallel: Map
+    speakers: Sequence[DevSpeaker], scenes: Scenes, recogniser: Recogniser, parallel: Map
 ) -> Trials:
+    gate = recogniser.gate
     known = [index for index, speaker in enumerate(speakers) if speaker.enrolment is not None]
 
-    def enrol(index: int) -> list[Floats]:
+    def enrol(index: int) -> list[Voiceprints]:
         samples = speakers[index].enrolment
         assert samples is not None
         return [
@@ -63,7 +63,7 @@ def run_trials(
         ]
 
     enrolled = list(parallel(enrol, known))
-    voiceprints = [voiceprint for each in enrolled for voiceprint in each]
+    voiceprints = np.stack([voiceprint for each in enrolled for voiceprint in each])
     recogniser.load(voiceprints)
 
     def test(index: int) -> tuple[np.ndarray, ...]:
@@ -100,25 +100,26 @@ def run_trials(
             rows += [np.concatenate(clips[:count]).sum(0) for count in (3, 6, len(clips))]  # long calls
         tests = np.array([row for row in rows if row[FRAMES] >= 25]).reshape(-1, len(rows[0]))
         sides = np.array(halves).reshape(-1, tests.shape[1])
-        raw, likeness = recogniser.score(np.concatenate([sides, tests]), np.arange(len(sides)).reshape(-1, 2))
-        terms = pair_terms(sides[0::2], sides[1::2])
+        raw = recogniser.probe(tests).scores(np.arange(len(tests)), np.arange(len(voiceprints)))
+        likeness = recogniser.probe(sides).likeness(np.arange(len(sides)).reshape(-1, 2))
+        scored, compared = np.isfinite(raw).all(1), np.isfinite(likeness)
         return (
-            raw[len(sides) :],
-            tests[:, :QUALITY].copy(),
-            np.full(len(tests), index),
-            likeness,
-            terms,
-            np.array(others, np.intp).reshape(-1, 2),
+            raw[scored],
+            tests[scored, :QUALITY],
+            np.full(scored.sum(), index),
+            likeness[compared],
+            pair_terms(sides[0::2], sides[1::2])[compared],
+            np.array(others, np.intp).reshape(-1, 2)[compared],
         )
 
     raw, quality, tested, *pairs = (
         np.concatenate(each) for each in zip(*parallel(test, range(len(speakers))), strict=True)
     )
     owners = np.repeat(known, [len(each) for each in enrolled])
-    return Trials(raw, quality, tested, np.array([each[:QUALITY] for each in voiceprints]), owners, *pairs)
+    return Trials(raw, quality, tested, voiceprints["quality"], owners, *pairs)
 
 
-def _upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
+def upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
     """Linear quantile regression by Newton steps on a smoothed loss; a linear program would take hours."""
     design = terms.astype(float)
     ridge = 1e-6 * np.eye(design.shape[1])
@@ -150,7 +151,7 @@ def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
     )
     scores = trials.raw[rows][:, columns]
     is_same = trials.test_speakers[rows, None] == trials.voiceprint_speakers[columns]
-    anchors = [_upper_quantile(terms[~is_same], scores[~is_same], rate) for rate in ANCHOR_RATES]
+    anchors = [upper_quantile(terms[~is_same], scores[~is_same], rate) for rate in ANCHOR_RATES]
     sampled = is_same | (np.random.default_rng(0).random(is_same.shape) < 0.2)
     pairs = np.isin(trials.pair_speakers, speakers).all(1)
     is_one_voice = trials.pair_speakers[pairs, 0] == trials.pair_speakers[pairs, 1]

@@ -1,8 +1,4 @@
-"""A corpus on disk.
-
-train/speakers/<speaker>/**, train/noise/** and train/rooms/** train the recognisers.
-dev/speakers/<speaker>/enrol* and test*, and dev/strangers/<speaker>/test*, fit the calibration.
-"""
+"""A corpus on disk. docs/model.md gives its layout."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +10,7 @@ import soundfile
 import soxr
 
 from ...config.errors import SpeakerdError
-from ...dsp.files import find_recordings
+from ...dsp.files import find_recordings, subfolders
 from ...dsp.types import WIDE_RATE, Floats
 
 # Adults reading whole sentences are the nearest to users. The other sets are children, or single words.
@@ -30,17 +26,38 @@ def _read(path: Path) -> Floats:
     return np.asarray(soxr.resample(channels[:, 0], rate, WIDE_RATE))
 
 
-def _read_all(folder: Path, prefix: str = "") -> list[Floats]:
-    paths = [path for path in find_recordings(folder) if path.name.startswith(prefix)]
-    if not paths:
-        raise SpeakerdError(f"the corpus has no audio at {folder / prefix}*; docs/model.md gives its layout")
+def read_audio(place: Path, prefix: str = "", *, is_optional: bool = False) -> list[Floats]:
+    """A file, or those in a folder whose names have the prefix, at 16 kHz."""
+    paths = (
+        [place]
+        if place.is_file()
+        else [each for each in find_recordings(place) if each.name.startswith(prefix)]
+    )
+    if not paths and not is_optional:
+        raise SpeakerdError(f"the corpus has no audio at {place / prefix}*; docs/model.md gives its layout")
     return [_read(path) for path in paths]
 
 
 def _speaker_folders(folder: Path) -> list[Path]:
-    if not (folders := sorted(folder.glob("[!.]*/"))):
+    if not (folders := subfolders(folder)):
         raise SpeakerdError(f"the corpus has no speakers in {folder}; docs/model.md gives its layout")
     return folders
+
+
+def _training_folders(corpus: Path) -> dict[Path, bool]:
+    """With whether each is typical."""
+    folders = {
+        each: each.name.startswith(_TYPICAL_PREFIX) for each in _speaker_folders(corpus / "train/speakers")
+    }
+    return folders if any(folders.values()) else dict.fromkeys(folders, True)
+
+
+def read_typical(corpus: Path) -> list[Floats]:
+    return [
+        np.concatenate(read_audio(each))
+        for each, is_typical in _training_folders(corpus).items()
+        if is_typical
+    ]
 
 
 @dataclass(frozen=True)
@@ -52,13 +69,12 @@ class Corpus:
 
     @classmethod
     def read(cls, corpus: Path) -> Self:
-        folders = _speaker_folders(corpus / "train/speakers")
-        noises, rooms = _read_all(corpus / "train/noise"), _read_all(corpus / "train/rooms")
-        typical = [folder.name.startswith(_TYPICAL_PREFIX) for folder in folders]
+        folders = _training_folders(corpus)
+        noises, rooms = read_audio(corpus / "train/noise"), read_audio(corpus / "train/rooms")
         with ThreadPoolExecutor() as pool:
-            speakers = list(pool.map(_read_all, folders))
+            speakers = list(pool.map(read_audio, folders))
         rooms = [room[: WIDE_RATE + np.abs(room).argmax()] for room in rooms]
-        return cls(speakers, typical if any(typical) else [True] * len(folders), noises, rooms)
+        return cls(speakers, list(folders.values()), noises, rooms)
 
 
 @dataclass(frozen=True)
@@ -66,15 +82,17 @@ class DevSpeaker:
     name: str
     enrolment: Floats | None  # None for a stranger
     tests: list[Floats]
+    same_session: list[Floats]  # more of the enrolment's own recording, for the studies alone
 
 
 def read_dev(corpus: Path) -> list[DevSpeaker]:
-    known, strangers = _speaker_folders(corpus / "dev/speakers"), sorted(corpus.glob("dev/strangers/[!.]*/"))
+    known = _speaker_folders(corpus / "dev/speakers")
     return [
         DevSpeaker(
             folder.name,
-            np.concatenate(_read_all(folder, "enrol")) if folder in known else None,
-            _read_all(folder, "test"),
+            np.concatenate(read_audio(folder, "enrol")) if folder in known else None,
+            read_audio(folder, "test"),
+            read_audio(folder, "same", is_optional=True),
         )
-        for folder in known + strangers
+        for folder in known + subfolders(corpus / "dev/strangers")
     ]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...dsp.chunks import Chunks
-from ...dsp.degrade import Random
-from ...dsp.frontend import gated_frames, whole_clip
+from ...dsp.degrade import Random, at_speed
+from ...dsp.frontend import gate_clip
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.spectrum import BANDS, NARROW
@@ -15,12 +16,13 @@ from ...dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, WIDE_RATE, Floats, Ints, Ma
 from .. import enhancer
 from ..gaussians import expand, fit_mixture, softmax
 from .descent import Batch, Steps, fit_network
-from .scenes import SPEEDS, Scenes, at_speed
+from .scenes import SPEEDS, Scenes
 
-GAUSSIANS = 160
+GAUSSIANS = 192
 
-_HIDDEN = (256, 256, 192)
-_PIECE_FRAMES = (100, 500)  # streams are short, so the running mean must often be young
+_HIDDEN = (512, 384, 256)
+_BATCH = 1280
+_PIECE_FRAMES = (60, 400)  # streams are short, so the running mean must often be young
 _SOFTNESS = 0.7  # of the background model's posteriors, as targets
 _CEPSTRUM_WEIGHT = 0.8  # the gradient of the squared error, against that of the cross entropy
 # The broad shape of the spectrum, and voicing: what is said, rather than who says it.
@@ -38,14 +40,10 @@ class Pairs:
     phonetic: Floats  # [frames, dims]: what the background model sees
 
 
-def _clean_frames(samples: Floats, gate: Gate) -> tuple[Floats, Mask]:
-    frames, is_speech = gated_frames(*whole_clip(samples, WIDE_RATE), gate)
-    return frames[0], is_speech[0]
-
-
 def mean_spectrum(voices: Sequence[Floats], gate: Gate) -> Floats:
     speech = [
-        frames[is_speech, :BANDS] for frames, is_speech in (_clean_frames(each, gate) for each in voices)
+        frames[is_speech, :BANDS]
+        for frames, is_speech in (gate_clip(each, WIDE_RATE, gate) for each in voices)
     ]
     mean = np.concatenate(speech).mean(0, dtype=np.float64).astype(np.float32)
     return np.asarray(mean - mean[NARROW].mean())
@@ -69,19 +67,17 @@ def make_pairs(
     observed, rows, cleans = [], [], list[Floats]()
     for speed in SPEEDS:
         samples = at_speed(voice, speed)
-        frames, is_speech = _clean_frames(samples, gate)
+        frames, is_speech = gate_clip(samples, WIDE_RATE, gate)
         if is_speech.sum() < 2 * CHUNK_FRAMES:
             return None
         clean = enhancer.describe(frames, frames[is_speech, :BANDS].mean(0))[:, :-1]
         if not cleans:
             phonetic = _phonetic(clean, is_speech)
         for _ in range(copies):
-            heard, found = gated_frames(
-                *whole_clip(*scenes.hear(samples, random, by_phone=random.random() < 0.62)), gate
-            )
-            speech = np.flatnonzero(found[0, : len(clean)])
+            heard, found = gate_clip(*scenes.hear(samples, random, by_phone=random.random() < 0.62), gate)
+            speech = np.flatnonzero(found[: len(clean)])
             for piece in np.array_split(speech, len(speech) // random.integers(*_PIECE_FRAMES) + 1):
-                chunks = Chunks.of_speech(heard[0, piece], gate)
+                chunks = Chunks.of_speech(heard[piece], gate)
                 whole = np.flatnonzero(chunks.weights.all(1))
                 observed.append([array[whole] for array in enhancer.observe(chunks, prior)])
                 at = piece[whole[:, None] * CHUNK_FRAMES + np.arange(CHUNK_FRAMES)]
@@ -101,20 +97,25 @@ def fit_enhancer(pairs: Sequence[Pairs], steps: Steps, random: Random) -> Networ
         np.concatenate([getattr(each, name) for each in pairs])
         for name in ("described", "setting", "clean", "phonetic")
     )
-    context = enhancer.windows(described)[:, 1:-1]
+    # Any three frames of a chunk will do for training, not only those at which the steps fall.
+    context = sliding_window_view(described, enhancer.CONTEXT, axis=1)[:, 1:].mT
     sample = phonetic[random.choice(rows[..., 1].ravel(), min(len(rows), 200_000))]
     background = fit_mixture(sample, GAUSSIANS, 25, 0.02) * np.float32(_SOFTNESS)
 
     def draw() -> Batch:
-        chunk, frame = random.integers(len(rows), size=2048), random.integers(CHUNK_FRAMES, size=2048)
-        inputs = np.hstack([context[chunk, frame], setting[chunk]], dtype=np.float32)
-        correction = clean[rows[chunk, frame, 0]] - inputs[:, enhancer.MIDDLE]
-        posteriors = softmax(expand(phonetic[rows[chunk, frame, 1]]) @ background)
+        chunk = random.integers(len(rows), size=_BATCH)
+        first = random.integers(CHUNK_FRAMES - enhancer.STRIDE + 1, size=_BATCH)
+        inputs = np.hstack([context[chunk, first].reshape(_BATCH, -1), setting[chunk]], dtype=np.float32)
+        wanted = rows[chunk[:, None], first[:, None] + np.arange(enhancer.STRIDE)].reshape(-1, 2)
+        correction = clean[wanted[:, 0]] - enhancer.middles(inputs).reshape(len(wanted), -1)
+        posteriors = softmax(expand(phonetic[wanted[:, 1]]) @ background)
 
         def gradient(outputs: Floats) -> Floats:
-            cepstral, logits = outputs[:, :-GAUSSIANS], outputs[:, -GAUSSIANS:]
-            return np.hstack([_CEPSTRUM_WEIGHT * (cepstral - correction), softmax(logits) - posteriors])
+            cepstral, logits = np.split(outputs.reshape(len(wanted), -1), [enhancer.DESCRIPTION], 1)
+            errors = [_CEPSTRUM_WEIGHT * (cepstral - correction), softmax(logits) - posteriors]
+            return np.hstack(errors).reshape(outputs.shape)
 
         return inputs, gradient
 
-    return fit_network([enhancer.INPUTS, *_HIDDEN, enhancer.DESCRIPTION + GAUSSIANS], draw, steps, random)
+    width = enhancer.STRIDE * (enhancer.DESCRIPTION + GAUSSIANS)
+    return fit_network([enhancer.INPUTS, *_HIDDEN, width], draw, steps, random)

@@ -1,22 +1,16 @@
 """Random acoustic scenes for training: a room, a noise, a microphone and perhaps a telephone line."""
 
 import numpy as np
-import soxr
 
 from ...dsp import degrade
-from ...dsp.degrade import Random
+from ...dsp.degrade import Random, at_speed
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from . import sounds
 from .corpus import Corpus
 
-SPEEDS = (1, 0.93, 1.07, 0.86, 1.15)
+SPEEDS = (1, 0.93, 1.07, 0.86, 1.15)  # each makes another voice
 
 _NOISE_SAMPLES = 10 * WIDE_RATE
-
-
-def at_speed(samples: Floats, speed: float) -> Floats:
-    """Played faster or slower, which moves pitch and formants alike and so makes another voice."""
-    return np.asarray(soxr.resample(samples, WIDE_RATE * speed, WIDE_RATE))
 
 
 class Scenes:

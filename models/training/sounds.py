@@ -28,17 +28,21 @@ def music(length: int, random: Random) -> Floats:
     track = np.zeros(length, np.float32)
     beat_s, key_hz = random.uniform(0.11, 0.35), 55 * 2 ** random.uniform(0, 1)
     for _ in range(random.integers(1, 5)):
-        count = random.integers(2, 20)
+        part, count = np.zeros(length, np.float32), random.integers(2, 25)
         partials = random.lognormal(0, 0.7, count) / np.arange(1, count + 1) ** random.uniform(0.5, 2)
-        decay, attack = random.choice([0, 2, 5, 12]), random.choice([0.003, 0.02, 0.1])
-        vibrato, octave = random.choice([0, 0, 0.004, 0.012]), random.integers(0, 4)
+        decay, attack = random.choice([0, 2, 5, 12, 20]), random.choice([0.003, 0.02, 0.1])
+        vibrato, octave = random.choice([0, 0, 0.004, 0.012, 0.025]), random.integers(0, 4)
         loudness, ring, start_s = random.lognormal(0, 0.6), random.uniform(0.7, 2), 0.0
         while start_s < length / WIDE_RATE:
             seconds = beat_s * random.choice([1, 1, 2, 2, 4])
             hz = key_hz * 2 ** (octave + random.choice([0, 2, 4, 5, 7, 9, 11, 12, 14, 16]) / 12)
             if random.random() < 0.85:
-                _place(track, loudness * _note(hz, seconds * ring, partials, decay, attack, vibrato), start_s)
+                note = _note(hz, seconds * ring, partials, decay, attack, vibrato)
+                _place(part, note * random.lognormal(0, 0.3), start_s)
             start_s += seconds
+        # An instrument's body has resonances, much like formants.
+        part = colour(part, WIDE_RATE, random, random.uniform(0, 12))
+        track += part * (loudness / (part.std() + 1e-9))
     if random.random() < 0.5:
         track += clicks(length, random, beat_s) * track.std() * random.uniform(0.5, 4)
     return track
