@@ -30,6 +30,7 @@ class Client:
             self.broker.port,
             username=self.broker.username,
             password=self.broker.password,
+            tls_context=self.broker.tls,
             identifier=f"speakerd-{uuid.uuid4().hex[:12]}",
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )

@@ -1,151 +1,179 @@
-"""The daemon's connection to the broker. The only module that knows gmqtt.
-
-aiomqtt, which the client uses, takes one packet per turn of the loop and cannot keep up with calls.
-"""
+"""Stays connected to the broker and subscribed, and holds what is published until the broker has it."""
 
 import asyncio
 import contextlib
+import itertools
 import logging
+import ssl
 import uuid
 from collections import deque
 from collections.abc import Callable
-from typing import Any
-
-import gmqtt
-from gmqtt.mqtt.constants import MQTTv311
-from gmqtt.mqtt.handler import MQTTConnectError
-from gmqtt.storage import PersistentStorage
+from typing import NamedTuple
 
 from ..config.broker import Broker
 from ..config.errors import SpeakerdError
+from . import packets
+from .link import Link
+from .packets import Handler
 
 log = logging.getLogger(__name__)
 
+PING_S = 3
+_MISSED_PINGS = 3
 _CONNECT_TIMEOUT_S = 10
-_KEEPALIVE_S = 15
-_MAX_RETRY_S = 5.0
+_KEEPALIVE_S = 30
+_MAX_RETRY_S = 3.0
 _MAX_WAITING = 20_000
 _MAX_IN_FLIGHT = 1000
+_REFUSALS = {
+    1: "it does not speak MQTT 3.1.1",
+    4: "wrong user name or password",
+    5: "not authorised; check the login",
+}
+_UNAVAILABLE = 3
 
-Publication = tuple[str, bytes, bool]  # topic, payload, retain
 
-
-class _Client(gmqtt.Client):  # type: ignore[misc]
-    async def reconnect(self, delay: bool = False) -> None:
-        """Do nothing: gmqtt's own way neither resubscribes nor keeps what was published meanwhile."""
-
-
-class _Receipts(PersistentStorage):  # type: ignore[misc]
-    """Reports each acknowledgement. A broker sends them in the order of publishing."""
-
-    def __init__(self, on_receipt: Callable[[], None]) -> None:
-        super().__init__()
-        self._on_receipt = on_receipt
-
-    def remove_message_by_mid(self, mid: int) -> None:
-        super().remove_message_by_mid(mid)
-        self._on_receipt()
+class _Publication(NamedTuple):
+    topic: str
+    payload: bytes
+    retain: bool
+    is_passing: bool  # a later message will supersede it
 
 
 class Connection:
-    """Stays connected and subscribed, and holds what it publishes until the broker has it."""
-
-    def __init__(self, broker: Broker, subscription: str, status_topic: str) -> None:
+    def __init__(self, broker: Broker, status_topic: str) -> None:
         self.online = asyncio.Event()
-        self._broker, self._subscription, self._status_topic = broker, subscription, status_topic
-        self._client: _Client | None = None
-        self._waiting: deque[Publication] = deque(maxlen=_MAX_WAITING)
-        self._in_flight: deque[Publication] = deque()
-        self._delivered = asyncio.Event()
+        self.on_online: list[Callable[[], None]] = []
+        self.on_oversized: Callable[[str], None] = lambda _: None
+        self.dropped = 0
+        self._broker, self._status_topic = broker, status_topic
+        self._routers: dict[str, Callable[[str], Handler]] = {}
+        self._link: Link | None = None
+        self._waiting: deque[_Publication] = deque()
+        self._in_flight: dict[int, _Publication] = {}
+        self._numbers = itertools.cycle(range(1, 60_000))
+        self._receipt = asyncio.Event()
 
-    def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
-        self._waiting.append((topic, payload, retain))
-        self._delivered.clear()
+    def subscribe(self, pattern: str, router: Callable[[str], Handler]) -> None:
+        """Before `run`. `router` gives the handler for a topic's payloads, which is then remembered."""
+        self._routers[pattern] = router
+
+    def handle(self, topic: str, handler: Handler) -> None:
+        self.subscribe(topic, lambda _: handler)
+
+    def _route(self, topic: str) -> Handler:
+        levels = topic.split("/")
+        for pattern, router in self._routers.items():
+            wanted = pattern.removesuffix("/#").split("/")
+            is_deep_enough = len(levels) == len(wanted) or (
+                len(levels) > len(wanted) and pattern.endswith("#")
+            )
+            if is_deep_enough and all(
+                each in ("+", level) for each, level in zip(wanted, levels, strict=False)
+            ):
+                return router(topic)
+        return lambda _: None
+
+    def publish(self, topic: str, payload: bytes, *, retain: bool = False, is_passing: bool = False) -> None:
+        self._waiting.append(_Publication(topic, payload, retain, is_passing))
+        if len(self._waiting) > _MAX_WAITING:
+            kept = deque((each for each in self._waiting if not each.is_passing), _MAX_WAITING * 9 // 10)
+            log.warning("too many messages wait for the broker; dropped %d", len(self._waiting) - len(kept))
+            self.dropped += len(self._waiting) - len(kept)
+            self._waiting = deque(kept)
         self._send()
 
     def _send(self) -> None:
-        while (
-            self._client
-            and self._waiting
-            and len(self._in_flight) < _MAX_IN_FLIGHT
-            and self._client.is_connected
-        ):
-            topic, payload, retain = publication = self._waiting.popleft()
-            self._in_flight.append(publication)
-            self._client.publish(topic, payload, qos=1, retain=retain)
+        while self._link and self._waiting and len(self._in_flight) < _MAX_IN_FLIGHT:
+            number = next(self._numbers)
+            topic, payload, retain, _ = self._in_flight[number] = self._waiting.popleft()
+            self._link.send(packets.publish(topic, payload, number, retain=retain))
 
-    def _on_receipt(self) -> None:
-        self._in_flight.popleft()
+    def _on_receipt(self, number: int) -> None:
+        self._in_flight.pop(number, None)
         self._send()
-        if not self._in_flight and not self._waiting:
-            self._delivered.set()
+        self._receipt.set()
 
-    async def run(self, receive: Callable[[str, bytes], None]) -> None:
+    async def delivered(self) -> None:
+        """Wait until the broker has everything, or is away."""
+        while self._link and self._in_flight:
+            self._receipt.clear()
+            await self._receipt.wait()
+
+    async def run(self) -> None:
         """Until cancelled. Raises only if the broker refuses this daemon before it was ever online."""
         retry_s, was_online, reported = 0.1, False, ""
         while True:
             try:
-                await self._serve(receive)
-                retry_s, was_online, problem = 0.1, True, "the connection was lost"
-            except (MQTTConnectError, SpeakerdError) as refusal:
-                problem = getattr(refusal, "message", str(refusal))
-                if not was_online and "unavailable" not in problem:
-                    raise SpeakerdError(f"the broker at {self._broker} turned us away: {problem}") from None
+                problem = await self._serve()
+                retry_s, was_online = 0.1, True
+            except (SpeakerdError, ssl.SSLError) as refusal:
+                problem = str(refusal) if isinstance(refusal, SpeakerdError) else _tls_problem(refusal)
+                if not was_online:
+                    raise SpeakerdError(f"cannot log in to the broker at {self._broker}: {problem}") from None
             except OSError as error:
-                problem = error.strerror or "no answer"
+                problem = error.strerror or str(error) or "no answer"
             if problem != reported:
                 log.warning("no broker at %s (%s); retrying", self._broker, problem)
             reported = problem
             await asyncio.sleep(retry_s)
             retry_s = min(2 * retry_s, _MAX_RETRY_S)
 
-    async def _serve(self, receive: Callable[[str, bytes], None]) -> None:
-        """One connection, from login until it is lost."""
+    async def _log_in(self, link: Link) -> None:
+        name = f"speakerd-{uuid.uuid4().hex[:12]}"
+        login = packets.connect(name, self._broker, _KEEPALIVE_S, self._status_topic, "offline")
+        if (code := (await link.request(login, packets.CONNACK))[1]) == _UNAVAILABLE:
+            raise ConnectionError("it is unavailable")
+        if code:
+            raise SpeakerdError(_REFUSALS.get(code, f"refused with code {code}"))
+        granted = (await link.request(packets.subscribe(self._routers), packets.SUBACK))[2:]
+        if denied := [pattern for pattern, qos in zip(self._routers, granted, strict=False) if qos >= 128]:
+            raise SpeakerdError(f"no permission to subscribe to {denied[0]}")
 
-        def on_message(
-            _client: Any, topic: str, payload: bytes, _qos: int, properties: dict[str, Any]
-        ) -> None:
-            # A retained message is from some past call, and comes again with every subscription.
-            if not properties["retain"]:
-                receive(topic, payload)
-
-        granted: asyncio.Future[tuple[int, ...]] = asyncio.get_running_loop().create_future()
-        lost = asyncio.Event()
-        client = _Client(
-            f"speakerd-{uuid.uuid4().hex[:12]}",
-            will_message=gmqtt.Message(self._status_topic, b"offline", qos=1, retain=True),
-            persistent_storage=_Receipts(self._on_receipt),
-        )
-        client.on_message = on_message
-        client.on_subscribe = lambda _client, _mid, qos, _properties: granted.set_result(qos)
-        client.on_disconnect = lambda *_: lost.set()
-        if self._broker.username:
-            client.set_auth_credentials(self._broker.username, self._broker.password)
+    async def _serve(self) -> str:
+        """One connection. Gives the reason why it ended."""
+        broker, link = self._broker, Link(self._route, self.on_oversized, self._on_receipt)
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            loop = asyncio.get_running_loop()
+            await loop.create_connection(lambda: link, broker.host, broker.port, ssl=broker.tls)
         try:
-            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                await client.connect(
-                    self._broker.host, self._broker.port, keepalive=_KEEPALIVE_S, version=MQTTv311
-                )
-                client.subscribe(self._subscription, qos=1)
-                if (await granted)[0] >= 128:
-                    raise SpeakerdError(f"no permission to subscribe to {self._subscription}")
-            self._client = client
+            await asyncio.wait_for(self._log_in(link), _CONNECT_TIMEOUT_S)
+            self._link = link
             self.publish(self._status_topic, b"online", retain=True)
-            log.info("connected to %s", self._broker)
+            log.info("connected to %s", broker)
             self.online.set()
-            await lost.wait()
+            for announce in self.on_online:
+                announce()
+            missed = 0
+            while not (await asyncio.wait([link.lost], timeout=PING_S))[0]:
+                missed, link.was_heard = 0 if link.was_heard else missed + 1, False
+                if missed >= _MISSED_PINGS:
+                    return "it stopped answering"
+                link.send(packets.PING)
+            return "the connection was lost"
         finally:
-            self._client = None
+            self._link = None
             self.online.clear()
-            self._waiting = deque([*self._in_flight, *self._waiting], _MAX_WAITING)
+            self._waiting.extendleft(reversed(self._in_flight.values()))
             self._in_flight.clear()
-            with contextlib.suppress(OSError):
-                await asyncio.wait_for(client.disconnect(), 0.3)
+            self._receipt.set()
+            link.transport.abort()
 
     async def sign_off(self) -> None:
         """Say `offline`, which a broker does not do for a clean exit, and let it all be delivered."""
         self.publish(self._status_topic, b"offline", retain=True)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._delivered.wait(), 1.2 if self._client else 0)
-        if undelivered := max(0, len(self._waiting) + len(self._in_flight) - 1):
+            await asyncio.wait_for(self.delivered(), 1)
+        if self._link and not self._in_flight:
+            self._link.send(packets.DISCONNECT)
+            self._link.flush()
+        elif undelivered := len(self._waiting) + len(self._in_flight) - 1:
             log.warning("%d messages could not be delivered to the broker", undelivered)
+
+
+def _tls_problem(error: ssl.SSLError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({error.verify_message}); check broker_ca_file and the host name"
+        )
+    return f"TLS failed ({error.reason}); check the port, broker_cert_file and broker_key_file"

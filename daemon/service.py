@@ -2,96 +2,172 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from ..config.messages import Message, to_json
 from ..config.settings import Settings
 from ..models.bank import Bank
 from ..models.engine import Engine
-from ..models.scorer import Scorer, load_voiceprints
+from ..models.scorer import load_scorer
 from ..models.store import load_model
+from .admin import Admin
 from .embedded import embedded_broker
-from .microphone import feed_microphone
+from .feeds import microphone
+from .feeds.audiosocket import listen_for_audiosocket
+from .feeds.hermes import HermesFeed
+from .feeds.native import NativeFeed
+from .feeds.rtp import listen_for_rtp
+from .home_assistant import HomeAssistant
+from .live_bank import LiveBank
 from .mqtt import Connection
-from .mqtt_feed import MqttFeed
 from .notify import Notifier
+from .peers import greet_peers
 from .streams import Streams
+from .tick import Ticker
 
 log = logging.getLogger(__name__)
 
-TICK_S = 0.02
-_MOST_ELAPSED_S = 0.1  # a stall of ours must not pass for the senders' silence
 _BROKER_PATIENCE_S = 5
 
 
-def _load_engine(settings: Settings, notifier: Notifier) -> Engine:
+def load_engine(settings: Settings) -> Engine:
     def rebuilding(speakers: Sequence[str]) -> Iterator[str]:
         log.info("making %d voiceprints for this model", len(speakers))
         for speaker in speakers:
-            notifier.send("EXTEND_TIMEOUT_USEC=60000000")
+            Notifier().send("EXTEND_TIMEOUT_USEC=60000000")
             yield speaker
 
-    model = load_model(settings.recogniser, settings.model)
+    model = load_model(settings)
     with Bank(settings.bank, create=True) as bank:
-        scorer = Scorer(model, load_voiceprints(bank, model, rebuilding))
-    log.info("%d speakers from %s, model %s", len(scorer.speakers), settings.bank, model.id)
-    if not scorer.speakers:
-        log.warning("everyone will be unknown until you run `speakerd enroll` and restart")
+        scorer = load_scorer(bank, model, settings, rebuilding)
+        log.info("%d speakers from %s, model %s", len(scorer.catalogue.speakers), bank.name, model.id)
+        if bank.calibrated_models() and not scorer.catalogue.sites:
+            log.warning("the bank's calibration is for another model; run `speakerd calibrate` again")
+    if not scorer.catalogue.speakers:
+        log.warning("everyone is unknown until you run `speakerd enroll`")
+    gc.freeze()  # what is loaded stays, so the collector need not walk through it during calls
     return Engine(scorer)
 
 
-async def _tick(streams: Streams, notifier: Notifier) -> None:
-    last = time.monotonic()
-    while True:
-        if not streams.busy.is_set():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(notifier.watchdog_interval_s):
-                    await streams.busy.wait()
-        # Never straight away, so that the feeds get their turn under any load.
-        await asyncio.sleep(max(last + TICK_S - time.monotonic(), 0.002))
-        elapsed_s, last = time.monotonic() - last, time.monotonic()
-        streams.tick(min(elapsed_s, _MOST_ELAPSED_S))
-        notifier.feed_watchdog()
+def served_feeds(settings: Settings) -> list[str]:
+    """Streams that come by another protocol still take their claims from the broker."""
+    own = {
+        "local": settings.mic,
+        "hermes": settings.hermes,
+        "wyoming": settings.wyoming,
+        "rtp": settings.rtp,
+        "audiosocket": settings.audiosocket,
+        "twilio": settings.websocket,
+        "freeswitch": settings.websocket,
+    }
+    return sorted({*settings.feeds, *filter(own.get, own)}) if settings.feeds else ["+"]
 
 
-async def _announce(connection: Connection, notifier: Notifier, ready: asyncio.Event) -> None:
-    """Ready means subscribed; but a broker that is down must not fail the unit, as we keep trying."""
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(connection.online.wait(), _BROKER_PATIENCE_S)
-    notifier.send("READY=1")
-    ready.set()
+class Service:
+    def __init__(self, settings: Settings, engine: Engine) -> None:
+        self._settings, self._topics, self._broker = settings, settings.topics, settings.broker_address
+        self._notifier = Notifier()
+        self._connection = Connection(self._broker, self._topics.status(settings.instance))
+        self._observers: list[Callable[[Message], None]] = []
+        self._streams = Streams(engine, settings, self._publish)
+        self._ticker, self._bank = Ticker(self._streams), LiveBank(self._streams)
+        self._admin = Admin(self._streams, self._bank, self._connection)
+        self._available: dict[str, bool] = {}
+        self.ready = asyncio.Event()
 
+        feed = NativeFeed(self._streams)
+        self._connection.on_oversized = feed.on_oversized
+        for name in served_feeds(settings):
+            self._connection.subscribe(f"{self._topics.prefix}/in/{name}/#", feed.route)
+        if settings.hermes:
+            HermesFeed(self._streams, self._connection)
+        if settings.home_assistant:
+            self._observers.append(HomeAssistant(self._streams, self._connection).on_message)
+        greet_peers(settings, self._connection)
+        self._connection.on_online.append(self._announce_microphones)
 
-async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | None = None) -> None:
-    """Run until `stop` is set, then publish the final decisions and `offline`."""
-    notifier, topics, broker = Notifier(), settings.topics, settings.broker_address
-    engine = _load_engine(settings, notifier)
-    connection = Connection(broker, f"{topics.prefix}/in/#", topics.status(settings.instance))
+    def _publish(self, message: Message) -> None:
+        topic = self._topics.out(message.feed, message.stream, message.kind)
+        self._connection.publish(topic, to_json(message), is_passing=not getattr(message, "final", True))
+        for observe in self._observers:
+            observe(message)
 
-    def publish(message: Message) -> None:
-        connection.publish(topics.out(message.feed, message.stream, message.kind), to_json(message))
+    def _set_available(self, room: str, is_available: bool) -> None:
+        self._available[room] = is_available
+        topic = self._topics.room(microphone.FEED, room, "available")
+        self._connection.publish(topic, b"online" if is_available else b"offline", retain=True)
 
-    streams = Streams(engine, settings, publish)
-    async with contextlib.AsyncExitStack() as stack:
-        if settings.broker is None:
-            await stack.enter_async_context(embedded_broker(broker.port))
-            log.info("no broker is configured, so an embedded one listens on %s (this machine only)", broker)
-        feed = MqttFeed(topics, streams)
-        work = [connection.run(feed.receive), _tick(streams, notifier), stop.wait()]
-        if settings.mic is not None:
-            work.append(feed_microphone(settings.mic, streams))
-        tasks = [asyncio.create_task(each) for each in work]
-        announcing = asyncio.create_task(_announce(connection, notifier, ready or asyncio.Event()))
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            notifier.send("STOPPING=1")
-            streams.shut_down()
-            await connection.sign_off()
-            for task in done:
-                task.result()
-        finally:
-            for each in (*tasks, announcing):
-                each.cancel()
-            await asyncio.gather(*tasks, announcing, return_exceptions=True)
+    def _announce_microphones(self) -> None:
+        """A broker that restarts may have lost what was retained."""
+        for room, is_available in self._available.items():
+            self._set_available(room, is_available)
+
+    async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
+        """Libraries that only some feeds need are imported here, so that the others start without them."""
+        settings, streams = self._settings, self._streams
+        if settings.rtp:
+            await stack.enter_async_context(listen_for_rtp(settings.rtp, streams))
+        if settings.audiosocket:
+            await stack.enter_async_context(listen_for_audiosocket(settings.audiosocket, streams))
+        if settings.websocket:
+            from .feeds.websocket import listen_for_websockets
+
+            await stack.enter_async_context(listen_for_websockets(settings.websocket, streams))
+        for room, proxy in settings.wyoming.items():
+            from .feeds.wyoming import proxy_wyoming
+
+            await stack.enter_async_context(proxy_wyoming(room, proxy, streams, self._connection))
+        if settings.metrics:
+            from .metrics import Metrics
+
+            metrics = Metrics(streams, self._ticker, self._bank, self._connection)
+            self._observers.append(metrics.on_message)
+            stack.enter_context(metrics.served(settings.metrics))
+
+    async def _announce(self, stop: asyncio.Event) -> None:
+        """Ready means subscribed; but a broker that is down must not fail the unit, as we keep trying."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._connection.online.wait(), _BROKER_PATIENCE_S)
+        self._notifier.send("READY=1")
+        self.ready.set()
+        await stop.wait()
+
+    async def serve(self, stop: asyncio.Event) -> None:
+        """Run until `stop` is set, then publish the final decisions and `offline`."""
+        async with contextlib.AsyncExitStack() as stack:
+            if self._settings.broker is None:
+                await stack.enter_async_context(embedded_broker(self._broker.port))
+                log.info(
+                    "no broker is configured, so an embedded one listens on %s (this machine only)",
+                    self._broker,
+                )
+            await self._listen(stack)
+            work: list[Coroutine[Any, Any, None]] = [
+                self._connection.run(),
+                self._ticker.run(self._notifier),
+                self._bank.watch(),
+                self._bank.make_voiceprints(),
+                *(
+                    microphone.feed_microphone(
+                        room, device, self._streams, partial(self._set_available, room)
+                    )
+                    for room, device in self._settings.mic.items()
+                ),
+            ]
+            tasks = [asyncio.create_task(each) for each in (*work, self._announce(stop))]
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                self._notifier.send("STOPPING=1")
+                await self._admin.stop()
+                self._ticker.shut_down()
+                await self._connection.sign_off()
+                for task in done:
+                    task.result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)

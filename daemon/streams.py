@@ -1,24 +1,27 @@
-"""The live streams. Feeds report what arrives; the tick does the work."""
+"""The register of live streams: who is admitted, and who is told no."""
 
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from collections import Counter, OrderedDict
 
 from ..config.errors import printable
-from ..config.messages import Claim, State
+from ..config.messages import State
 from ..config.settings import Settings
-from ..dsp.pcm import AudioFormat
+from ..dsp.channels import ChannelChooser
 from ..models.engine import Engine
 from ..models.outbox import Address, Outbox, Publish
 from ..models.session import Session
+from .load import Load
+from .stream import Stream
 
 log = logging.getLogger(__name__)
 
 STRAGGLER_S = 1.0
+OVERLOADED = "overloaded"
 _COMPLAINT_S = 10.0
-_PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
-_LONGEST_PIECE_S = 10.0
+_BARRED_S = 60.0  # a refused call goes on sending, and must not slip in later without its claim
+_MOST_REMEMBERED = 50_000
 
 
 class _Recent:
@@ -26,125 +29,113 @@ class _Recent:
 
     def __init__(self, lifetime_s: float) -> None:
         self._lifetime_s = lifetime_s
-        self._expiry: dict[object, float] = {}
+        self._expiry: OrderedDict[object, float] = OrderedDict()
 
     def add(self, key: object) -> None:
         now = time.monotonic()
-        while self._expiry and self._expiry[oldest := next(iter(self._expiry))] < now:
-            del self._expiry[oldest]
-        self._expiry.pop(key, None)
+        while self._expiry and (
+            next(iter(self._expiry.values())) < now or len(self._expiry) >= _MOST_REMEMBERED
+        ):
+            self._expiry.popitem(last=False)
+        self.discard(key)
         self._expiry[key] = now + self._lifetime_s
+
+    def discard(self, key: object) -> None:
+        self._expiry.pop(key, None)
 
     def __contains__(self, key: object) -> bool:
         return self._expiry.get(key, 0) > time.monotonic()
 
 
-@dataclass(slots=True)
-class _Live:
-    session: Session
-    is_paused: bool = False
-    was_heard: bool = True  # since the last tick
-    quiet_s: float = 0.0
-    received_s: float = 0.0
-
-
 class Streams:
     def __init__(self, engine: Engine, settings: Settings, publish: Publish) -> None:
-        self.busy = asyncio.Event()  # set while there is anything to tick for
-        self._engine, self._settings, self._publish = engine, settings, publish
-        self._live: dict[Address, _Live] = {}
-        self._ending: list[tuple[Session, str]] = []
-        self._just_ended, self._complaints = _Recent(STRAGGLER_S), _Recent(_COMPLAINT_S)
+        self.engine, self.settings, self._publish = engine, settings, publish
+        self.live: dict[Address, Stream] = {}
+        self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
+        self.busy = asyncio.Event()  # set while there are any
+        self.load = Load()
+        self.refusals: Counter[str] = Counter()
+        self.lost_s = 0.0
+        self.is_closed = False
+        self._just_ended, self._barred = _Recent(STRAGGLER_S), _Recent(_BARRED_S)
+        self._complaints = _Recent(_COMPLAINT_S)
 
-    def _open(self, address: Address) -> _Live | None:
-        if live := self._live.get(address):
-            live.was_heard = True
-            return live
-        if address in self._just_ended:
+    def get(self, address: Address) -> Stream | None:
+        """Opens it if need be. None if it has just ended, or is refused."""
+        if stream := self.live.get(address):
+            return stream
+        return None if self.is_shut(address) else self._open(address)
+
+    def is_shut(self, address: Address) -> bool:
+        return address in self._barred or address in self._just_ended
+
+    def start(self, address: Address) -> Stream | None:
+        """For feeds that know where a call begins. A claim that came before it is kept; a call is not."""
+        if (stream := self.live.get(address)) and (stream.has_audio or stream.packets):
+            self.end(stream, "replaced")
+        self._barred.discard(address)
+        return self.live.get(address) or self._open(address)
+
+    def _open(self, address: Address) -> Stream | None:
+        if self.is_closed:
             return None
-        if len(self._live) >= self._settings.max_streams:
-            self.refuse(address, f"already serving max_streams ({self._settings.max_streams})")
+        is_at_limit = len(self.unfinished) >= self.settings.max_streams
+        if is_at_limit or not self.load.admit():
+            self._barred.add(address)
+            self.refuse(address, "max_streams" if is_at_limit else OVERLOADED, is_counted=True)
             return None
-        live = self._live[address] = _Live(
-            Session(address, self._engine.scorer, self._settings, self._publish)
-        )
-        live.session.outbox.send(State, state="started", reason=None)
+        session = Session(address, self.engine.scorer, self.settings, self._publish)
+        stream = self.live[address] = Stream(session, ChannelChooser(self.settings.rules(address[0]).channel))
+        self.unfinished[stream] = None
+        session.outbox.send(State, state="started", reason=None)
         self.busy.set()
-        return live
+        return stream
 
-    def audio(self, address: Address, source: AudioFormat, data: bytes) -> None:
-        if live := self._open(address):
-            listener = live.session.listener
-            if live.is_paused:
-                listener.skip(source, len(data))
-                return
-            if listener.source is not source and listener.input and listener.source != source:
-                self._engine.interrupt([live.session])
-            listener.write(source, data)
-
-    def claim(self, address: Address, claim: Claim) -> None:
-        if live := self._open(address):
-            self._engine.claim(live.session, claim)
-        elif address in self._just_ended:
-            self.refuse(address, "a claim came just after the stream's end")
-
-    def pause(self, address: Address) -> None:
-        if live := self._open(address):
-            live.is_paused = True
-            self._engine.interrupt([live.session])
-
-    def resume(self, address: Address) -> None:
-        if live := self._live.get(address):
-            live.is_paused, live.was_heard = False, True
-
-    def end(self, address: Address, reason: str) -> None:
-        if live := self._live.pop(address, None):
-            self._ending.append((live.session, reason))
+    def end(self, stream: Stream, reason: str) -> None:
+        if not stream.is_over:
+            stream.close(reason)
+            del self.live[stream.session.address]
             if reason != "idle":
-                self._just_ended.add(address)
+                self._just_ended.add(stream.session.address)
 
-    def refuse(self, address: Address | None, reason: str) -> None:
-        """Say why a message was dropped, but not 50 times a second. An open stream carries on."""
-        if (address, reason) not in self._complaints:
-            self._complaints.add((address, reason))
-            log.warning(
-                "%s", printable(f"dropped a message{' of ' + '/'.join(address) if address else ''}: {reason}")
-            )
-            if address and address not in self._live:
-                Outbox(address, self._engine.scorer.model.id, self._publish).send(
-                    State, state="refused", reason=reason
-                )
+    def hang_up(self, address: Address) -> None:
+        if stream := self.live.get(address):
+            self.end(stream, "end")
+        elif address in self._barred:
+            self._barred.discard(address)
+            self._just_ended.add(address)
 
-    def tick(self, elapsed_s: float) -> None:
-        heard, gone_quiet, idle = [], [], []
-        for address, live in self._live.items():
-            listener = live.session.listener
-            if live.was_heard:
-                # A sender of long pieces is not quiet between them.
-                live.quiet_s = -min(listener.received_s - live.received_s, _LONGEST_PIECE_S)
-                live.was_heard, live.received_s = False, listener.received_s
-                heard.append(live.session)
-                continue
-            live.quiet_s += elapsed_s
-            if live.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * live.is_paused):
-                idle.append(address)
-            elif listener.input and live.quiet_s >= self._settings.turn_silence_s:
-                gone_quiet.append(live.session)
-        self._engine.advance(heard)
-        self._engine.interrupt(gone_quiet)
-        for address in idle:
-            self.end(address, "idle")
-        self._finish_ended()
-
-    def shut_down(self) -> None:
-        for address in list(self._live):
-            self.end(address, "shutdown")
-        self._finish_ended()
-
-    def _finish_ended(self) -> None:
-        self._engine.finish([session for session, _ in self._ending])
-        for session, reason in self._ending:
-            session.outbox.send(State, state="ended", reason=reason)
-        self._ending.clear()
-        if not self._live:
+    def retire(self, stream: Stream, reason: str, *, is_refused: bool = False) -> None:
+        """Its last message, once its decisions are final."""
+        lost_s = round(stream.packets.lost_s, 3) if stream.packets else None
+        self.lost_s += lost_s or 0
+        stream.session.outbox.send(
+            State, state="refused" if is_refused else "ended", reason=reason, lost_s=lost_s
+        )
+        del self.unfinished[stream]
+        stream.events.clear()
+        stream.packets = stream.session.listener.input = None
+        if stream.on_finished:
+            stream.on_finished()
+        if not self.unfinished:
             self.busy.clear()
+
+    def abandon(self, stream: Stream, reason: str) -> None:
+        """Stop listening to a stream in the middle. What goes unheard cannot be vouched for."""
+        if not stream.is_over:
+            self._barred.add(stream.session.address)
+        self.end(stream, reason)
+        stream.session.abandon(reason)
+        self.refusals[reason] += 1
+        log.warning("%s", printable(f"gave up on {'/'.join(stream.session.address)}: {reason}"))
+        self.retire(stream, reason, is_refused=True)
+
+    def refuse(self, address: Address | None, reason: str, *, is_counted: bool = False) -> None:
+        """Say why a message was dropped, but not 50 times a second. An open stream carries on."""
+        self.refusals[reason if is_counted else "bad_message"] += 1
+        if is_counted or (address, reason) not in self._complaints:
+            self._complaints.add((address, reason))
+            log.warning("%s", printable(f"refused {'/'.join(address) if address else 'a message'}: {reason}"))
+            if address and address not in self.live:
+                outbox = Outbox(address, self.engine.scorer.model.id, self._publish)
+                outbox.send(State, state="refused", reason=reason)

@@ -1,0 +1,1 @@
+"""Each feed turns one protocol into stream events."""

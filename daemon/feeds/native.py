@@ -1,0 +1,85 @@
+"""speakerd's own MQTT feed: turns messages on the `in` topics into stream events."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ...config.errors import SpeakerdError
+from ...config.messages import Claim, from_json
+from ...config.topics import MAX_PAYLOAD_BYTES
+from ...dsp.pcm import AudioFormat, parse_format
+from ...models.outbox import Address
+from ..packets import Handler
+from ..streams import Streams
+from .rtp import RtpFeed
+from .wav import write_wav
+
+
+def refusing(streams: Streams, address: Address | None, handle: Callable[[bytes], None]) -> Handler:
+    """A handler whose bad payloads are reported and dropped."""
+
+    def guarded(payload: bytes) -> None:
+        try:
+            handle(payload)
+        except SpeakerdError as error:
+            streams.refuse(address, str(error))
+
+    return guarded
+
+
+class NativeFeed:
+    def __init__(self, streams: Streams) -> None:
+        self._streams, self._topics, self._rtp = streams, streams.settings.topics, RtpFeed(streams)
+
+    def route(self, topic: str) -> Handler:
+        address = None
+        try:
+            feed, stream, leaf = self._topics.parse_into(topic)
+            address = (feed, stream)
+            if leaf == "audio/wav":
+                return refusing(self._streams, address, partial(write_wav, self._streams, address))
+            if leaf == "audio/rtp":
+                return refusing(self._streams, address, partial(self._rtp.receive, address))
+            if leaf.startswith("audio/"):
+                return self._raw_audio(address, parse_format(leaf.removeprefix("audio/")))
+            if leaf in ("claim", "pause", "resume", "end"):
+                return refusing(self._streams, address, partial(self._control, address, leaf))
+            raise SpeakerdError(
+                f"unknown topic {leaf[:40]!r}; use audio/<format>, claim, pause, resume or end"
+            )
+        except SpeakerdError as error:
+            reason = str(error)
+        return lambda _: self._streams.refuse(address, reason)
+
+    def on_oversized(self, topic: str) -> None:
+        try:
+            address = (
+                self._topics.parse_into(topic)[:2] if topic.startswith(f"{self._topics.prefix}/in/") else None
+            )
+        except SpeakerdError:
+            address = None
+        self._streams.refuse(address, f"the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes")
+
+    def _raw_audio(self, address: Address, source: AudioFormat) -> Handler:
+        get = self._streams.get
+
+        def write(payload: bytes) -> None:
+            if stream := get(address):
+                stream.write(source, payload)
+
+        return write
+
+    def _control(self, address: Address, leaf: str, payload: bytes) -> None:
+        streams = self._streams
+        if leaf == "claim":
+            claim = from_json(Claim, payload)
+            was_shut = streams.is_shut(address)
+            if stream := streams.get(address):
+                stream.claim(claim)
+            elif was_shut:
+                raise SpeakerdError("a claim came for a stream that has just ended or was refused")
+        elif leaf == "end":
+            streams.hang_up(address)
+        elif leaf == "pause" and (stream := streams.get(address)):
+            stream.pause()
+        elif leaf == "resume" and (stream := streams.live.get(address)):
+            stream.resume()

@@ -1,0 +1,31 @@
+"""Audio that comes as one whole WAV a message."""
+
+import io
+
+import soundfile
+
+from ...config.errors import SpeakerdError
+from ...dsp.pcm import AudioFormat, check_rate
+from ...models.outbox import Address
+from ..streams import Streams
+
+
+def write_wav(streams: Streams, address: Address, payload: bytes) -> None:
+    try:
+        with soundfile.SoundFile(io.BytesIO(payload)) as wav:
+            # A compressed container could unpack to hours of audio.
+            if (
+                wav.format not in ("WAV", "WAVEX")
+                or wav.frames * wav.channels > 8 * len(payload)
+                or wav.channels > 16
+            ):
+                raise SpeakerdError(f"the payload is {wav.format} ({wav.subtype}), not a plain WAV")
+            check_rate(wav.samplerate)
+            source, channels = (
+                AudioFormat("f32le", wav.samplerate),
+                wav.read(wav.frames, "float32", always_2d=True).T,
+            )
+    except soundfile.LibsndfileError as error:
+        raise SpeakerdError(f"the payload is not a WAV: {error.error_string}") from None
+    if stream := streams.get(address):
+        stream.write(source, source.encode(stream.channels.choose(channels, source.rate)))

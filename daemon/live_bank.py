@@ -1,0 +1,96 @@
+"""Keeps the daemon's speakers in step with the bank, and carries on from memory when it is away."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from ..config.errors import SpeakerdError, printable
+from ..models.bank import Bank
+from ..models.catalogue import Catalogue
+from ..models.scorer import Scorer
+from . import worker
+from .streams import Streams
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.4
+_RETRY_S = 1.0
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Like `asyncio.to_thread`, except that a database that hangs cannot hold up the exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+class LiveBank:
+    def __init__(self, streams: Streams) -> None:
+        self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
+        self._bank: Bank | None = None
+        self._turn, self._lacks_voiceprints = asyncio.Lock(), asyncio.Event()
+        self.problem = ""
+
+    def _read(self, current: Scorer) -> Scorer | None:
+        try:
+            if self._bank and self._bank.database.is_replaced():
+                self._close()
+            self._bank = self._bank or Bank(self._settings.bank)
+            if self._bank.revision() == current.catalogue.revision:
+                return None
+            return Scorer(
+                current.model, Catalogue.read(self._bank, current.model, current.catalogue), self._settings
+            )
+        except SpeakerdError:
+            self._close()
+            raise
+
+    def _close(self) -> None:
+        if self._bank:
+            self._bank.close()
+        self._bank = None
+
+    async def refresh(self) -> None:
+        async with self._turn:
+            if scorer := await in_background(lambda: self._read(self._engine.scorer)):
+                self._engine.change_bank(scorer, [stream.session for stream in self._streams.unfinished])
+                log.info("the bank has changed: %d speakers", len(scorer.catalogue.speakers))
+                if scorer.catalogue.lacking:
+                    self._lacks_voiceprints.set()
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_S if self.problem else _POLL_S)
+            try:
+                await self.refresh()
+            except SpeakerdError as error:
+                if not self.problem:
+                    log.warning("%s; carrying on from memory", printable(str(error)))
+                self.problem = str(error)
+            else:
+                if self.problem:
+                    log.info("the bank is back")
+                self.problem = ""
+
+    async def make_voiceprints(self) -> None:
+        """For speakers who were imported, or enrolled with another recogniser."""
+        while await self._lacks_voiceprints.wait():
+            self._lacks_voiceprints.clear()
+            with contextlib.suppress(SpeakerdError):
+                if lacking := list(self._engine.scorer.catalogue.lacking):
+                    for fault in await worker.run(worker.remake, self._settings, lacking):
+                        log.warning("%s", printable(fault))

@@ -1,0 +1,125 @@
+"""One live stream as its feed sees it. What cannot be done at once waits, in order, for the tick."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..config.messages import Claim
+from ..dsp.channels import ChannelChooser
+from ..dsp.pcm import AudioFormat
+from ..models.session import Session
+
+_STALE_S = 1.0
+
+
+@dataclass(slots=True)
+class Audio:
+    source: AudioFormat
+    data: bytearray
+    is_skipped: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """Ends the turn. With `holds_turn`, silence will not end the next one."""
+
+    holds_turn: bool = False
+    forgets_voice: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    reason: str
+
+
+Event = Audio | Gap | Break | Claim | End
+
+
+class Packets(Protocol):
+    """A stream's RTP state."""
+
+    lost_s: float
+
+    def flush(self) -> None: ...
+
+
+class Tap(Protocol):
+    def write(self, source: AudioFormat, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Stream:
+    session: Session
+    channels: ChannelChooser
+    events: deque[Event] = field(default_factory=deque)
+    on_finished: Callable[[], None] | None = None
+    packets: Packets | None = None
+    tap: Tap | None = None
+    held_claim: Claim | None = None
+    is_paused: bool = False
+    is_over: bool = False
+    has_audio: bool = False
+    holds_turn: bool = False
+    was_heard: bool = True  # since the last tick
+    quiet_s: float = 0.0
+    received_s: float = 0.0
+    direct: AudioFormat | None = None  # audio in this format can go straight to the listener
+
+    def write(self, source: AudioFormat, data: bytes) -> None:
+        self.was_heard = True
+        if source == self.direct:
+            self.session.listener.write(source, data)
+        elif not self.is_over:
+            self.has_audio = True
+            last = self.events[-1] if self.events else None
+            if isinstance(last, Audio) and (last.source, last.is_skipped) == (source, self.is_paused):
+                last.data += data
+            else:
+                self.put(Audio(source, bytearray(data), self.is_paused))
+            if self.tap and not self.is_paused:
+                self.tap.write(source, data)
+
+    def put(self, event: Event) -> None:
+        if not self.is_over:
+            self.events.append(event)
+            self.direct, self.was_heard = None, True
+
+    def claim(self, claim: Claim) -> None:
+        """RTP has no hang-up, so after a silence only the next packet tells whose claim this is."""
+        if self.packets and self.quiet_s > _STALE_S:
+            self.held_claim = claim
+        else:
+            self.put(claim)
+
+    def pause(self) -> None:
+        self.is_paused = True
+        self.put(Break())
+
+    def resume(self) -> None:
+        self.is_paused, self.was_heard = False, True
+
+    def close(self, reason: str) -> None:
+        """For Streams, which then takes it off the register."""
+        if self.packets:
+            self.packets.flush()
+        if self.held_claim:
+            self.put(Break(forgets_voice=reason != "end"))
+            self.put(self.held_claim)
+        self.put(End(reason))
+        self.is_over = True
+        if self.tap:
+            self.tap.close()
+
+    @property
+    def waiting_bytes(self) -> int:
+        source = self.session.listener.input
+        queued = sum(len(each.data) if isinstance(each, Audio) else 4096 for each in self.events)
+        return queued + (len(source.audio.incoming) if source else 0)

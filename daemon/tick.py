@@ -1,0 +1,191 @@
+"""The tick: everything that waits in the streams goes through the engine, in batches and in fair shares."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from ..config.messages import Claim
+from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
+from ..models.session import Session
+from .notify import Notifier
+from .stream import Audio, Break, End, Gap, Stream
+from .streams import OVERLOADED, Streams
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_BYTES = 16 << 20  # of one stream
+MAX_ALL_WAITING_BYTES = 256 << 20
+
+_FAIR_BLOCKS = 6  # of each stream, whatever else waits
+_BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
+_EVENT_ROUNDS = 8
+_MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
+_PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
+_LONGEST_PIECE_S = 10.0
+_PARTING_S = 0.5
+
+
+class Ticker:
+    def __init__(self, streams: Streams) -> None:
+        self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
+        self._backlog: list[Stream] = []
+        self.ticked_at = time.monotonic()
+
+    async def run(self, notifier: Notifier) -> None:
+        streams, load = self._streams, self._streams.load
+        cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
+        while True:
+            if not streams.busy.is_set():
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(notifier.watchdog_interval_s):
+                        await streams.busy.wait()
+                load.record(time.monotonic() - self.ticked_at, 0, 0)
+                load.lag_s, self.ticked_at = 0, time.monotonic()
+            # Never straight away, so that the feeds get their turn under any load.
+            wait_s = 0 if self._backlog else self.ticked_at + load.tick_s - time.monotonic()
+            await asyncio.sleep(max(wait_s, 0.001))
+            began = time.monotonic()
+            elapsed_s, self.ticked_at = began - self.ticked_at, began
+            feeds_s = time.thread_time() - cpu_s
+            self.tick(min(elapsed_s, _MOST_QUIET_S))
+            # Our own work counts by the clock, since other programs may be taking the core from us.
+            heard_s = (self._engine.blocks_heard - blocks) * BLOCK_FRAMES / FRAMES_PER_SECOND
+            load.record(elapsed_s, feeds_s + time.monotonic() - began, heard_s)
+            cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
+            notifier.feed_watchdog()
+
+    def tick(self, elapsed_s: float) -> None:
+        active = self._survey(elapsed_s)
+        try:
+            self._work(active)
+        except Exception:
+            # The feeds must live on: a Wyoming transcript, for one, passes through this process.
+            log.exception("recognition failed")
+            for stream in active:
+                if stream in self._streams.unfinished:
+                    self._streams.abandon(stream, "fault")
+        self._backlog = [each for each in active if each.events or each.session.listener.is_behind]
+        self._enforce_limits()
+
+    def shut_down(self) -> None:
+        self._streams.is_closed = True
+        for stream in list(self._streams.live.values()):
+            self._streams.end(stream, "shutdown")
+        deadline = time.monotonic() + _PARTING_S
+        while self._streams.unfinished and time.monotonic() < deadline:
+            self.tick(0)
+        for stream in list(self._streams.unfinished):
+            self._streams.abandon(stream, "shutdown")
+
+    def _survey(self, elapsed_s: float) -> list[Stream]:
+        """Keep each sender's time, and give the streams that have work."""
+        active, sending = [], 0
+        for stream in self._streams.unfinished:
+            listener = stream.session.listener
+            if stream.was_heard or stream.events or listener.is_behind:
+                # A sender of long pieces is not quiet between them.
+                received_s = listener.received_s
+                piece_s = min(received_s - stream.received_s, _LONGEST_PIECE_S)
+                stream.quiet_s = -piece_s if piece_s else min(stream.quiet_s, 0)
+                stream.was_heard, stream.received_s = False, received_s
+                active.append(stream)
+            else:
+                stream.quiet_s += elapsed_s
+                if stream.quiet_s >= self._settings.turn_silence_s and self._close_quiet(stream):
+                    stream.was_heard = False
+                    active.append(stream)
+            sending += stream.quiet_s < 0.5 and not stream.is_paused
+        self._streams.load.sending = sending
+        return active
+
+    def _close_quiet(self, stream: Stream) -> bool:
+        if stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused):
+            self._streams.end(stream, "idle")
+        elif stream.session.listener.input and not stream.holds_turn:
+            if stream.packets:
+                stream.packets.flush()
+            stream.put(Break())
+        return bool(stream.events)
+
+    def _work(self, active: Sequence[Stream]) -> None:
+        self._engine.step([stream.session for stream in active], _FAIR_BLOCKS)
+        self._take_events(active)
+        behind = [stream.session for stream in active if stream.session.listener.is_behind]
+        deadline = time.monotonic() + _BACKLOG_S
+        while behind and time.monotonic() < deadline:
+            behind.sort(
+                key=lambda session: (
+                    session.listener.received_s * FRAMES_PER_SECOND - session.listener.position
+                )
+            )
+            behind[:4] = self._engine.step(behind[:4], _BACKLOG_BLOCKS)
+
+    def _take_events(self, streams: Sequence[Stream]) -> None:
+        """One from each stream at a time, once the audio before it has been heard."""
+        for _ in range(_EVENT_ROUNDS):
+            streams = [each for each in streams if each.events and not each.session.listener.is_behind]
+            if not streams:
+                break
+            written: list[Session] = []
+            claims, breaks, ends = [], [], []
+            for stream in streams:
+                match event := self._next_event(stream):
+                    case Audio():
+                        self._write(stream, event)
+                        written.append(stream.session)
+                    case Gap():
+                        stream.session.listener.bridge(event.seconds)
+                    case Claim():
+                        claims.append((stream.session, event))
+                    case Break():
+                        breaks.append((stream, event))
+                    case End():
+                        ends.append((stream, event))
+            self._engine.step(written, _FAIR_BLOCKS)
+            self._engine.claim(claims)
+            self._engine.interrupt([stream.session for stream, _ in breaks])
+            for stream, each in breaks:
+                self._after_break(stream, each)
+            self._engine.finish([stream.session for stream, _ in ends])
+            for stream, end in ends:
+                self._streams.retire(stream, end.reason)
+
+    @staticmethod
+    def _next_event(stream: Stream) -> Audio | Gap | Break | Claim | End:
+        listener, event = stream.session.listener, stream.events[0]
+        if isinstance(event, Audio) and listener.input and listener.source != event.source:
+            return Break(stream.holds_turn)
+        return stream.events.popleft()
+
+    @staticmethod
+    def _write(stream: Stream, audio: Audio) -> None:
+        if audio.is_skipped:
+            stream.session.listener.skip(audio.source, len(audio.data))
+        else:
+            stream.session.listener.write(audio.source, audio.data)
+            if not (stream.events or stream.tap or stream.is_paused):
+                stream.direct = audio.source
+
+    def _after_break(self, stream: Stream, event: Break) -> None:
+        stream.holds_turn = event.holds_turn
+        gap_frames = round(self._settings.turn_silence_s * FRAMES_PER_SECOND)
+        stream.session.listener.cutter.turn_gap_frames = math.inf if event.holds_turn else gap_frames
+        if event.forgets_voice:
+            stream.session.discard_evidence()
+            stream.session.change_speaker()
+
+    def _enforce_limits(self) -> None:
+        streams = self._streams
+        waiting = {each: each.waiting_bytes for each in self._backlog if each in streams.unfinished}
+        total = sum(waiting.values())
+        for stream in sorted(waiting, key=waiting.__getitem__, reverse=True):
+            if waiting[stream] <= MAX_WAITING_BYTES and total <= MAX_ALL_WAITING_BYTES:
+                break
+            total -= waiting[stream]
+            streams.abandon(stream, "too_much_audio")
+        if excess := streams.load.excess():
+            for stream in list(streams.live.values())[-excess:]:
+                streams.abandon(stream, OVERLOADED)
