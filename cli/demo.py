@@ -10,13 +10,14 @@ import uvloop
 from ..client import Client
 from ..config.settings import Settings
 from ..daemon.embedded import free_port
-from ..daemon.service import serve
+from ..daemon.service import Service
 from ..dsp import degrade
 from ..dsp.files import Recording, read_recording
 from ..dsp.types import NARROW_RATE
 from .board import live_board
-from .enroll import enrol_speakers
+from .enroll import Enrolling
 from .live import Call, place_calls
+from .recognise import load_engine
 from .terminal import say
 
 VOICES = Path(__file__).parent / "voices"
@@ -40,11 +41,11 @@ async def _play(settings: Settings) -> None:
         _call("stranger", "kal16"),
         _call("awb-claims-slt", "awb", claim="slt"),
     ]
-    stop, ready = asyncio.Event(), asyncio.Event()
-    daemon = asyncio.create_task(serve(settings, stop, ready))
-    daemon.add_done_callback(lambda _: ready.set())  # its error is raised below
+    stop, service = asyncio.Event(), Service(settings, load_engine(settings))
+    daemon = asyncio.create_task(service.serve(stop))
+    daemon.add_done_callback(lambda _: service.ready.set())  # its error is raised below
     try:
-        await ready.wait()
+        await service.ready.wait()
         say(f"The daemon is on the embedded broker, {settings.broker_address}. Four μ-law calls begin:")
         async with Client(settings.broker_address) as client:
             with live_board() as show:
@@ -59,8 +60,6 @@ def run_demo() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # Not validated from the environment, so that the user's own bank and broker are never touched.
         settings = Settings.model_construct(bank=Path(folder) / "bank.sqlite", embedded_port=free_port())
-        enrol_speakers(
-            [(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ENROLLED], settings, replace=False
-        )
+        Enrolling(settings).run([(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ENROLLED])
         uvloop.run(_play(settings))
     say("Next, with your own voice: speakerd enroll NAME --mic, then speakerd run --mic and speakerd watch.")

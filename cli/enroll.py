@@ -2,129 +2,157 @@
 
 import asyncio
 import contextlib
-import os
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import numpy as np
 
 from ..config.errors import SpeakerdError
 from ..config.messages import speaker_id
 from ..config.settings import Settings
-from ..daemon.microphone import listen
-from ..dsp import listener
-from ..dsp.files import Recording, expand_folders, read_recording
-from ..dsp.types import FRAMES_PER_SECOND
+from ..dsp.files import Recording, expand_folders, read_recording, subfolders
+from ..dsp.recorder import Recorder
 from ..models.bank import Bank
-from ..models.enrolment import Assessment, assess, find_twin, prepare
-from ..models.scorer import Scorer, load_voiceprints, make_voiceprint
-from ..models.store import Model, load_model
+from ..models.enrolment import (
+    LONGEST_RECORDING_S,
+    Assessment,
+    Prepared,
+    add_speech,
+    assess,
+    find_twin,
+    prepare,
+)
+from ..models.parallel import in_parallel
+from ..models.store import load_model
 from .terminal import complain, progress_bar, say, track
+from .upkeep import scorer_for
 
 Sources = Sequence[Path | Recording]
 
 _WANTED_SPEECH_S = 20
-_LONGEST_RECORDING_S = 90
+_METER_RANGE_DB = 60
 
 
 def speakers_in(folder: Path) -> list[tuple[str, Sources]]:
-    if not (found := sorted(folder.glob("[!.]*/"))):
+    if not (found := subfolders(folder)):
         raise SpeakerdError(f"{folder} holds no folders; give each speaker one, named for them")
     return [(each.name, [each]) for each in found]
 
 
-def record(device: str, settings: Settings) -> Recording:
-    """From a microphone, until there is enough speech."""
-    gate = load_model(settings.recogniser, settings.model).gate
+class Enrolling:
+    def __init__(
+        self,
+        settings: Settings,
+        replace: bool = False,
+        groups: Sequence[str] = (),
+        channel: int | None = None,
+    ) -> None:
+        self.settings, self.channel, self.model = settings, channel, load_model(settings)
+        self._replace, self._groups = replace, [speaker_id(group) for group in groups]
 
-    async def capture() -> Recording:
-        ear, audio, speech_s = listener.Listener(FRAMES_PER_SECOND), bytearray(), 0.0
-        with progress_bar() as progress:
-            task = progress.add_task("seconds of speech", total=_WANTED_SPEECH_S)
-            async with contextlib.aclosing(listen(device)) as pieces:
+    def _prepare(self, sources: Sources) -> tuple[list[Prepared], list[str]]:
+        """Also gives the faults of the files that were left out."""
+        prepared, faults = [], []
+        for given in sources:
+            for source in expand_folders([given]) if isinstance(given, Path) else [given]:
+                try:
+                    is_file = isinstance(source, Path)
+                    audio = (
+                        read_recording(source, self.channel, LONGEST_RECORDING_S)
+                        if isinstance(source, Path)
+                        else source
+                    )
+                    if not (speech := prepare(audio, self.model)):
+                        raise SpeakerdError(
+                            f"no speech was found in {source if is_file else 'the recording'}"
+                        )
+                    prepared.append(speech)
+                except SpeakerdError as error:
+                    faults.append(str(error))
+        return prepared, faults
+
+    def _enrol(self, speaker: str, sources: Sources, bank: Bank) -> tuple[Assessment | None, list[str]]:
+        """Without an assessment, the bank is untouched."""
+        try:
+            bank.check_consent(speaker := speaker_id(speaker))
+            prepared, faults = self._prepare(sources)
+            # What --replace throws away cannot be had back, so all that takes its place must be there.
+            if faults and (self._replace or not prepared):
+                raise SpeakerdError(
+                    "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
+                )
+            found = assess(prepared, [] if self._replace else bank.clips(speaker), self.model)
+            add_speech(
+                speaker,
+                [each.clip for each in prepared],
+                self.model,
+                bank,
+                self._groups,
+                replace=self._replace,
+            )
+        except SpeakerdError as error:
+            return None, [f"{speaker} was not enrolled: {error}"]
+        return found, faults
+
+    def run(self, speakers: Sequence[tuple[str, Sources]]) -> int:
+        merged = defaultdict[str, list[Path | Recording]](list)  # two folders may spell one name in two ways
+        for name, sources in speakers:
+            merged[unicodedata.normalize("NFC", name).strip()] += sources
+        enrolled, status = [], 0
+        with Bank(self.settings.bank, create=True) as bank:
+            results = in_parallel(
+                lambda name: self._enrol(name, merged[name], bank), list(merged), "enrolling", track
+            )
+            for name, (found, faults) in zip(merged, results, strict=True):
+                if found:
+                    enrolled.append(name)
+                    sound = f"SNR {found.snr_db:.0f} dB, {found.clipped:.1%} clipped"
+                    say(f"enrolled {name}: {found.speech_s:.1f} s of speech, {sound}")
+                for line in [
+                    f"warning: {name}: {each}" for each in (found.warnings if found else [])
+                ] + faults:
+                    complain(line)
+                status = 2 if faults else status
+            if enrolled:
+                self._warn_of_twins(enrolled, bank)
+        return status
+
+    def _warn_of_twins(self, enrolled: Sequence[str], bank: Bank) -> None:
+        scorer = scorer_for(bank, self.model, self.settings.model_copy(update={"feed": {}}))
+        twins = in_parallel(
+            lambda name: find_twin(name, bank.clips(name), scorer), enrolled, "comparing", track
+        )
+        for speaker, twin in zip(enrolled, twins, strict=True):
+            if twin:
+                complain(f"warning: {speaker}: this voice seems to be enrolled as {twin} too")
+
+
+def record(speaker: str, device: str, enrolling: Enrolling) -> Recording:
+    """From a microphone, until there is enough speech."""
+    from ..daemon.feeds.microphone import listen
+
+    with Bank(enrolling.settings.bank, create=True) as bank:
+        bank.check_consent(speaker_id(speaker))  # before anyone is recorded
+    recorder = Recorder(enrolling.model.recogniser.gate, _WANTED_SPEECH_S)
+
+    async def capture() -> None:
+        with progress_bar(counts=False) as progress:
+            speech, level = progress.add_task("speech", total=_WANTED_SPEECH_S), progress.add_task("level")
+            async with contextlib.aclosing(listen(device, enrolling.channel)) as pieces:
                 async for source, data in pieces:
-                    audio += data
-                    ear.write(source, data)
-                    speech_s += sum(cut.frames for _, cut in listener.listen([ear], gate)) / FRAMES_PER_SECOND
-                    progress.update(task, completed=speech_s)
-                    if speech_s >= _WANTED_SPEECH_S or ear.received_s >= _LONGEST_RECORDING_S:
+                    recorder.write(source, data)
+                    peak_db = 20 * np.log10(np.abs(source.decode(data)).max(initial=0) + 1e-5)
+                    meter = f"level {peak_db:4.0f} dB{' too loud' if peak_db > -0.5 else '':9}"
+                    progress.update(
+                        level, completed=max(0, 99 * (1 + peak_db / _METER_RANGE_DB)), description=meter
+                    )
+                    heard = f"speech {recorder.speech_s:4.1f} of {_WANTED_SPEECH_S} s"
+                    progress.update(speech, completed=recorder.speech_s, description=heard)
+                    if recorder.is_done:
                         break
-        return Recording(source.decode(audio[: len(audio) // 2 * 2]), source.rate)
 
     say(f"Speak as you usually do, about anything, for {_WANTED_SPEECH_S} s.")
-    return asyncio.run(capture())
-
-
-def _enrol(
-    speaker: str, sources: Sources, model: Model, path: Path, *, replace: bool
-) -> tuple[Assessment, list[str]]:
-    """Gives the faults of the files that were left out. The bank is untouched if this raises."""
-    prepared, faults = [], []
-    for source in (
-        each
-        for given in sources
-        for each in (expand_folders([given]) if isinstance(given, Path) else [given])
-    ):
-        try:
-            if speech := prepare(read_recording(source) if isinstance(source, Path) else source, model):
-                prepared.append(speech)
-            else:
-                faults.append(
-                    f"no speech was found in {source if isinstance(source, Path) else 'the recording'}"
-                )
-        except SpeakerdError as error:
-            faults.append(str(error))
-    if faults and (replace or not prepared):
-        raise SpeakerdError("; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3))
-    earlier_s = 0.0
-    if path.exists() and not replace:
-        with Bank(path) as bank:
-            earlier_s = sum(clip.speech_s for clip in bank.clips(speaker))
-    assessment = assess(prepared, earlier_s, model)
-    with Bank(path, create=True) as bank:
-        bank.add(speaker, [each.clip for each in prepared], replace=replace)
-        make_voiceprint(bank, model, speaker)
-    return assessment, faults
-
-
-def enrol_speakers(speakers: Sequence[tuple[str, Sources]], settings: Settings, *, replace: bool) -> int:
-    model, enrolled, status = load_model(settings.recogniser, settings.model), [], 0
-    if settings.bank.exists():
-        with Bank(settings.bank):
-            pass  # a bad bank is one error, not one for each speaker
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        jobs = [
-            pool.submit(
-                lambda n, s: _enrol(speaker_id(n), s, model, settings.bank, replace=replace), name, sources
-            )
-            for name, sources in speakers
-        ]
-        for (name, _), job in track(zip(speakers, jobs, strict=True), "enrolling", len(jobs)):
-            try:
-                found, faults = job.result()
-            except SpeakerdError as error:
-                faults = [f"{name} was not enrolled: {error}"]
-            else:
-                enrolled.append(speaker_id(name))
-                sound = f"SNR {found.snr_db:.0f} dB, {found.clipped:.1%} clipped"
-                say(f"enrolled {name}: {found.speech_s:.1f} s of speech, {sound}")
-                for warning in found.warnings:
-                    complain(f"warning: {name}: {warning}")
-            for fault in faults:
-                complain(fault)
-                status = 2
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if enrolled:
-        _warn_of_twins(enrolled, model, settings.bank)
-    return status
-
-
-def _warn_of_twins(enrolled: Sequence[str], model: Model, path: Path) -> None:
-    with Bank(path) as bank:
-        scorer = Scorer(
-            model, load_voiceprints(bank, model, lambda ids: track(ids, "making voiceprints", len(ids)))
-        )
-        for speaker in track(enrolled, "comparing", len(enrolled)):
-            if twin := find_twin(speaker, bank.clips(speaker), scorer):
-                complain(f"warning: {speaker}: this voice seems to be enrolled as {twin} too")
+    asyncio.run(capture())
+    return recorder.recordings()[0]

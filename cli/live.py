@@ -24,6 +24,7 @@ class Call:
     stream: str
     recording: Recording | Path
     claim: str | None = None
+    channel: int | None = None
 
 
 async def place_calls(
@@ -51,7 +52,9 @@ async def place_calls(
             try:
                 audio = call.recording
                 recording = (
-                    audio if isinstance(audio, Recording) else await asyncio.to_thread(read_recording, audio)
+                    audio
+                    if isinstance(audio, Recording)
+                    else await asyncio.to_thread(read_recording, audio, call.channel)
                 )
             except SpeakerdError as error:
                 complain(error)
@@ -75,17 +78,24 @@ async def place_calls(
 
 
 def replay_files(
-    paths: Sequence[Path], claim: str | None, speed: float, settings: Settings, *, as_json: bool
+    paths: Sequence[Path],
+    claim: str | None,
+    speed: float,
+    feed: str,
+    channel: int | None,
+    settings: Settings,
+    *,
+    as_json: bool,
 ) -> int:
     claimed = None if claim is None else speaker_id(claim)
     calls = [
-        Call(re.sub(r"[^\w.-]", "_", file.stem[:60]) + f"-{uuid.uuid4().hex[:6]}", file, claimed)
+        Call(re.sub(r"[^\w.-]", "_", file.stem[:60]) + f"-{uuid.uuid4().hex[:6]}", file, claimed, channel)
         for file in expand_folders(paths)
     ]
 
     async def replay() -> int:
         async with Client(settings.broker_address, settings.prefix) as client:
-            return await place_calls(calls, client, "replay", speed, print_json if as_json else print_line)
+            return await place_calls(calls, client, feed, speed, print_json if as_json else print_line)
 
     return 2 if asyncio.run(replay()) else 0
 

@@ -1,50 +1,32 @@
 """`speakerd identify` and `speakerd verify`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from ..config.errors import SpeakerdError
 from ..config.messages import Claim, speaker_id
 from ..config.settings import Settings
-from ..dsp.files import Recording, expand_folders, read_recording
+from ..config.topics import check_level
+from ..dsp.files import expand_folders, read_pieces
 from ..models.bank import Bank
 from ..models.engine import Engine
-from ..models.report import Report, recognise
-from ..models.scorer import Scorer, load_voiceprints
+from ..models.parallel import in_parallel
+from ..models.report import Report, run_reports
 from ..models.store import load_model
 from .board import describe
 from .terminal import complain, say, say_json, track
+from .upkeep import scorer_for
 
-_BATCH_SAMPLES = 4_000_000
-_BATCH_FILES = 64
+_BATCH_FILES = 32
 
 
 def load_engine(settings: Settings) -> Engine:
     with Bank(settings.bank) as bank:
-        model = load_model(settings.recogniser, settings.model)
-        return Engine(
-            Scorer(
-                model, load_voiceprints(bank, model, lambda ids: track(ids, "making voiceprints", len(ids)))
-            )
-        )
+        return Engine(scorer_for(bank, load_model(settings), settings))
 
 
-def read_in_batches(files: Iterable[Path]) -> Iterator[list[tuple[str, Recording]]]:
-    """A file that cannot be read is named, and left out."""
-    batch: list[tuple[str, Recording]] = []
-    for file in files:
-        try:
-            batch.append((str(file), read_recording(file)))
-        except SpeakerdError as error:
-            complain(error)
-        if len(batch) == _BATCH_FILES or sum(len(each.samples) for _, each in batch) > _BATCH_SAMPLES:
-            yield batch
-            batch = []
-    yield batch
-
-
-def _print(file: str, report: Report) -> None:
+def _print(file: Path, report: Report) -> None:
     summary = report.summary()
     score = "" if summary["score"] is None else f"score {summary['score']:.1f}, "
     say(f"{file}: {summary['speaker'] or summary['decision']} ({score}{summary['speech_s']:.1f} s of speech)")
@@ -55,27 +37,63 @@ def _print(file: str, report: Report) -> None:
         say(f"  {ratio:6.1f}  {speaker}")
 
 
-def identify_files(paths: Sequence[Path], settings: Settings, *, as_json: bool, all_scores: bool) -> int:
-    files, engine, done = expand_folders(paths), load_engine(settings), 0
-    for batch in read_in_batches(track(files, "identifying", len(files))):
-        for (file, _), report in zip(
-            batch, recognise(batch, engine, settings, every_claim=all_scores), strict=True
-        ):
-            if as_json:
-                say_json({"file": file} | report.summary())
-            else:
-                _print(file, report)
-        done += len(batch)
-    return 0 if done == len(files) else 2
+class Recognising:
+    def __init__(self, settings: Settings, feed: str, channel: int | None, as_json: bool) -> None:
+        self._settings, self._feed, self._as_json = settings, check_level(feed, "a feed"), as_json
+        self._channel = channel or settings.rules(feed).channel
+        self._engine = load_engine(settings)
 
+    def _run(self, reports: list[Report], files: Sequence[Path]) -> list[tuple[Path, Report]]:
+        run_reports(reports, [read_pieces(file, self._channel) for file in files], self._engine)
+        return list(zip(files, reports, strict=True))
 
-def verify_file(speaker: str, file: Path, settings: Settings, *, as_json: bool) -> int:
-    claim, recording = Claim(speaker_id(speaker)), read_recording(file)
-    verification = recognise([(str(file), recording)], load_engine(settings), settings, claim=claim)[
-        0
-    ].verification
-    if as_json:
-        say_json({"file": str(file)} | asdict(verification))
-    else:
-        say(f"{file}: {describe(verification)}")
-    return 0 if verification.decision == "accept" else 1
+    def _report(self, *, every_claim: bool = False) -> Report:
+        return Report("recording", self._engine, self._settings, self._feed, every_claim=every_claim)
+
+    def _show(self, file: Path, report: Report) -> int:
+        if report.error:
+            complain(report.error)
+            return 2
+        if self._as_json:
+            say_json({"file": str(file)} | report.summary())
+        else:
+            _print(file, report)
+        return 0
+
+    def identify(self, paths: Sequence[Path], plot: Path | None, *, all_scores: bool) -> int:
+        files = expand_folders(paths)
+        if self._settings.rules(self._feed).verify_only:
+            raise SpeakerdError(
+                f"the feed {self._feed!r} is verify_only; use `speakerd verify`, or another --feed"
+            )
+        if plot:
+            return self._plot(files, plot, all_scores=all_scores)
+
+        def run(start: int) -> list[tuple[Path, Report]]:
+            batch = files[start : start + _BATCH_FILES]
+            return self._run([self._report(every_claim=all_scores) for _ in batch], batch)
+
+        batches = in_parallel(run, range(0, len(files), _BATCH_FILES), "identifying", track)
+        return max(self._show(*each) for batch in batches for each in batch)
+
+    def _plot(self, files: Sequence[Path], plot: Path, *, all_scores: bool) -> int:
+        from ..evaluation.timeline import Timeline
+
+        if len(files) != 1:
+            raise SpeakerdError("--plot draws one file; name just one")
+        timeline = Timeline(self._engine, self._settings, self._feed, every_claim=all_scores)
+        if not (status := self._show(*self._run([timeline], files)[0])):
+            timeline.draw(files[0].name, plot)
+        return status
+
+    def verify(self, speaker: str, file: Path) -> int:
+        report = self._report()
+        self._engine.claim([(report, Claim(speaker_id(speaker)))])
+        self._run([report], [file])
+        if report.error:
+            raise report.error
+        if self._as_json:
+            say_json({"file": str(file)} | asdict(report.verification))
+        else:
+            say(f"{file}: {describe(report.verification)}")
+        return 0 if report.verification.decision == "accept" else 1

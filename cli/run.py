@@ -1,21 +1,27 @@
 """`speakerd run`."""
 
 import asyncio
-import logging
+import contextlib
+import resource
 import signal
 
 import uvloop
 
 from ..config.settings import Settings
-from ..daemon.service import serve
+from ..daemon.logs import set_up_logging
+from ..daemon.service import Service, load_engine
 
 
 def run_daemon(settings: Settings) -> None:
-    async def until_signalled() -> None:
+    async def until_signalled(service: Service) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await serve(settings, stop)
+        await service.serve(stop)
 
-    logging.basicConfig(level=logging.INFO, format="speakerd: %(message)s")
-    uvloop.run(until_signalled())
+    set_up_logging()
+    # Each AudioSocket or WebSocket call is an open file, and the usual limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * settings.max_streams)), hard))
+    uvloop.run(until_signalled(Service(settings, load_engine(settings))))

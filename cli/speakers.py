@@ -1,4 +1,4 @@
-"""`speakerd speakers` and `speakerd forget`."""
+"""Listing, forgetting and grouping speakers."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -15,17 +15,28 @@ def list_speakers(settings: Settings, *, as_json: bool) -> None:
     if not speakers:
         complain("nobody is enrolled")
     width = max((len(speaker.id) for speaker in speakers), default=0)
-    for speaker in speakers:
+    for each in speakers:
         if as_json:
-            say_json(asdict(speaker))
+            say_json(asdict(each))
         else:
-            speech = (
-                f"{speaker.speech_s:5.1f} s of speech in {speaker.clips} clip{'s' * (speaker.clips != 1)}"
-            )
-            say(f"{speaker.id:{width}}  {speech}, {speaker.rate // 1000} kHz, updated {speaker.updated} UTC")
+            speech = f"{each.speech_s:5.1f} s of speech in {each.clips} clip{'s' * (each.clips != 1)}"
+            groups = f", in {', '.join(each.groups)}" if each.groups else ""
+            say(f"{each.id:{width}}  {speech}, {each.rate // 1000} kHz, updated {each.updated[:10]}{groups}")
 
 
-def forget_speakers(names: Sequence[str], settings: Settings) -> None:
+def forget_speakers(names: Sequence[str], settings: Settings, *, opt_out: bool) -> None:
     with Bank(settings.bank) as bank:
-        bank.forget([speaker_id(name) for name in names])
-    say(f"forgot {', '.join(names)}; restart a running daemon for it to forget too")
+        bank.forget([speaker_id(name) for name in names], opt_out=opt_out)
+    say(f"forgot {', '.join(names)}" + ", who cannot be enrolled again" * opt_out)
+
+
+def lift_opt_out(name: str, settings: Settings) -> None:
+    with Bank(settings.bank) as bank:
+        bank.opt_in(speaker_id(name))
+    say(f"{name} can be enrolled again")
+
+
+def set_membership(group: str, names: Sequence[str], settings: Settings, *, is_member: bool) -> None:
+    with Bank(settings.bank) as bank:
+        bank.set_membership(speaker_id(group), [speaker_id(name) for name in names], is_member=is_member)
+        say(f"{group} now holds {len(bank.groups().get(speaker_id(group), ()))} of the speakers")

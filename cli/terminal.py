@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -27,11 +27,21 @@ def complain(text: object) -> None:
     print(f"speakerd: {printable(str(text))}", file=sys.stderr, flush=True)
 
 
-def progress_bar() -> Progress:
+def say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Plain, with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for first, *rest in (headings, *rows):
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
+
+
+def progress_bar(*, counts: bool = True) -> Progress:
     """On standard error, and only on a terminal."""
     return Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
+        *(
+            (*Progress.get_default_columns(), MofNCompleteColumn())
+            if counts
+            else Progress.get_default_columns()[:2]
+        ),
         console=Console(stderr=True, soft_wrap=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),

@@ -1,0 +1,81 @@
+"""Commands that run the daemon or talk to it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..options import PATH, as_json, bank, broker, channel, command, config, mic, recogniser, settings_from
+
+
+@command("demo")
+def demo() -> None:
+    """Recognise synthetic voices on simulated calls; needs no set-up."""
+    from ..demo import run_demo
+
+    run_demo()
+
+
+@command("run --broker mqtt://127.0.0.1:1883 --mic")
+@config
+@bank
+@broker
+@mic
+@recogniser
+def run(**flags: Any) -> None:
+    """Run the daemon."""
+    from ..run import run_daemon
+
+    run_daemon(settings_from(flags))
+
+
+@command("replay --claim alice --speed 4 call.wav")
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@click.option("--claim", metavar="SPEAKER", help="Verify each file against this speaker.")
+@click.option(
+    "--speed", type=click.FloatRange(0, min_open=True), default=1.0, metavar="X", help="Times real time."
+)
+@click.option("--feed", default="replay", show_default=True, metavar="FEED", help="The feed to send them on.")
+@channel
+@as_json
+@config
+@broker
+def replay(
+    files: tuple[Path, ...],
+    claim: str | None,
+    speed: float,
+    feed: str,
+    channel: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Send recordings to a running daemon as streams, and print its decisions."""
+    from ..live import replay_files
+
+    return replay_files(files, claim, speed, feed, channel, settings_from(flags), as_json=as_json)
+
+
+@command("watch --broker mqtt://127.0.0.1:1883")
+@as_json
+@config
+@broker
+def watch(as_json: bool, **flags: Any) -> None:
+    """Show a running daemon's decisions as they come."""
+    from ..live import watch_decisions
+
+    watch_decisions(settings_from(flags), as_json=as_json)
+
+
+@command("doctor --config /etc/speakerd/speakerd.toml")
+@config
+@bank
+@broker
+@mic
+def doctor(**flags: Any) -> int:
+    """Check the settings, bank, microphone, broker and daemon.
+
+    Exits with 1 if anything needs mending.
+    """
+    from ..doctor import examine
+
+    return examine(flags)

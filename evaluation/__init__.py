@@ -1,0 +1,1 @@
+"""Trials, metrics, site calibration, the papers' studies and reports."""

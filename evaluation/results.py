@@ -1,0 +1,151 @@
+"""Scored trials, and the figures that sum them up."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..config.errors import SpeakerdError
+from ..dsp.types import Ints
+from .datasets import Dataset
+from .metrics import Curve, cllr, share, with_intervals
+from .trials import SECONDS, Test
+
+FIGURES = {  # name: heading, and whether it is a share
+    "eer": ("Equal error rate", True),
+    "min_dcf": ("minDCF (target prior 1%)", False),
+    "cllr": ("Cllr, bits", False),
+    "top1": ("Top-1", True),
+    "false_accept": ("Impostors accepted at any moment", True),
+    "false_reject": ("True claims not accepted at the end", True),
+    "right_name": ("Speakers named rightly", True),
+    "wrong_name": ("Speakers given another's name", True),
+    "stranger_named": ("Strangers given a name", True),
+}
+
+_TRIAL = np.dtype(
+    [
+        ("tested", "i4"),
+        ("claimed", "i4"),
+        ("is_target", "?"),
+        ("score", "f4"),
+        ("accepted", "?"),
+        ("verified", "?"),
+        ("early", "f4", len(SECONDS)),
+    ]
+)
+_TEST = np.dtype(
+    [
+        ("person", "i4"),
+        *((name, "?") for name in ("is_known", "is_ranked", "is_first", "is_right", "is_misnamed")),
+    ]
+)
+
+
+def format_figure(name: str, value: float) -> str:
+    return f"{value:.2%}" if FIGURES[name][1] else f"{value:.3f}"
+
+
+class Results:
+    """A test that has no speech scores 0, which is no evidence either way."""
+
+    def __init__(self, dataset: Dataset, tests: Iterable[Test]) -> None:
+        self._dataset, self._numbers = dataset, dict[str, int]()
+        rows = [row for test in tests if (row := self._read(test))]
+        self.trials = np.concatenate([np.empty(0, _TRIAL), *(trials for trials, _ in rows)])
+        self.tests = np.array([test for _, test in rows], _TEST)
+        if self.trials["is_target"].all() or not self.trials["is_target"].any():
+            raise SpeakerdError("there must be both true and false claims: two speakers, two recordings each")
+        self.curve = Curve(self.trials["score"], self.trials["is_target"])
+
+    def _number(self, key: Any) -> int:
+        return self._numbers.setdefault(self._dataset.people[key], len(self._numbers))
+
+    def _read(self, test: Test) -> tuple[np.ndarray, tuple[Any, ...]] | None:
+        panel, people = test.roster.panel, self._dataset.people
+        if not (
+            claims := {
+                name: truth for name, truth in self._dataset.trials[test.file].items() if name in panel.places
+            }
+        ):
+            return None
+        places, trials = [panel.places[name] for name in claims], np.zeros(len(claims), _TRIAL)
+        trials["tested"], trials["claimed"] = self._number(test.file), [self._number(name) for name in claims]
+        trials["is_target"], trials["early"] = list(claims.values()), np.nan
+        trials["accepted"], trials["verified"] = test.accepted[places], test.verified[places]
+        if test.whole and test.whole.is_scored:
+            trials["score"] = test.whole.scores.ratio[places]
+        for at, heard in enumerate(test.early):
+            trials["early"][:, at] = heard.scores.ratio[places] * heard.is_scored
+        person, is_target, speaker = people[test.file], trials["is_target"], test.naming.speaker
+        is_ranked = is_target.any() and not is_target.all()
+        return trials, (
+            self._number(test.file),
+            any(people[name] == person for name in panel.speakers),
+            is_ranked,
+            is_ranked and trials["score"][is_target].max() > trials["score"][~is_target].max(),
+            speaker is not None and people[speaker] == person,
+            any(people[name] != person for name in test.named | {speaker} if name),
+        )
+
+    def figures(self, drawn: Ints) -> dict[str, float]:
+        trials, tests, is_target = self.trials, self.tests, self.trials["is_target"]
+        weights = drawn[trials["tested"]] * np.where(is_target, 1, drawn[trials["claimed"]])
+        each = drawn[tests["person"]]
+        return {
+            "eer": self.curve.equal_error_rate(weights),
+            "min_dcf": self.curve.min_dcf(weights),
+            "cllr": cllr(trials["score"], is_target, weights),
+            "top1": share(tests["is_first"], each * tests["is_ranked"]),
+            "false_accept": share(trials["accepted"], weights * ~is_target),
+            "false_reject": share(~trials["verified"], weights * is_target),
+            "right_name": share(tests["is_right"], each * tests["is_known"]),
+            "wrong_name": share(tests["is_misnamed"], each * tests["is_known"]),
+            "stranger_named": share(tests["is_misnamed"], each * ~tests["is_known"]),
+        }
+
+    def by_seconds(self) -> list[dict[str, float]]:
+        """As far as a fifth of the true claims have that much speech."""
+        rows = []
+        for at, seconds in enumerate(SECONDS):
+            trials = self.trials[np.isfinite(self.trials["early"][:, at])]
+            targets = int(trials["is_target"].sum())
+            if self.trials["is_target"].sum() / 5 <= targets < len(trials):
+                eer = Curve(trials["early"][:, at], trials["is_target"]).equal_error_rate()
+                rows.append({"seconds": seconds, "eer": round(eer, 5), "target_trials": targets})
+        return rows
+
+    def most_confused(self, count: int = 10) -> list[dict[str, Any]]:
+        impostors, names = self.trials[~self.trials["is_target"]], list(self._numbers)
+        pairs, inverse, sizes = np.unique(
+            impostors["tested"].astype(int) * len(names) + impostors["claimed"],
+            return_inverse=True,
+            return_counts=True,
+        )
+        means, accepted = (
+            np.bincount(inverse, impostors["score"]) / sizes,
+            np.bincount(inverse, impostors["accepted"]),
+        )
+        return [
+            {
+                "speaker": names[pairs[at] // len(names)],
+                "taken_for": names[pairs[at] % len(names)],
+                "mean_score": round(float(means[at]), 2),
+                "accepted": int(accepted[at]),
+                "trials": int(sizes[at]),
+            }
+            for at in np.argsort(-means)[:count]
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        kinds = Counter(self.trials["is_target"].tolist())
+        return {
+            "people": len(self._numbers),
+            "tests": len(self.tests),
+            "target_trials": kinds[True],
+            "impostor_trials": kinds[False],
+            "figures": with_intervals(self.figures, len(self._numbers)),
+            "by_seconds": self.by_seconds(),
+            "most_confused": self.most_confused(),
+        }

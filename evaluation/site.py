@@ -1,0 +1,104 @@
+"""`speakerd calibrate`: fits a site's correction, and tries it on people that it was not fitted on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from ..config.errors import SpeakerdError
+from ..dsp.types import Ints
+from ..models.bank import ALL_FEEDS, StoredSite
+from ..models.calibration import ANCHOR_RATES, Scores, Site, cohort_level
+from ..models.recogniser import Voiceprints
+from .datasets import Dataset
+from .results import Results
+from .trials import Bench, Test, catalogue_of
+
+LEAST_SPEAKERS = 16
+LEAST_TESTS = 48
+
+_MOST_COHORT = 100
+_MOST_LOOSENING = 0.5  # decades
+
+
+@dataclass(frozen=True)
+class Fitted:
+    site: StoredSite
+    before: Results
+    after: Results
+
+
+def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
+    """`scores` is [looks, speakers], `owners` each look's true column, and `cohort` the cohort's columns."""
+    is_target = owners[:, None] == np.arange(scores.ratio.shape[1])
+    level = cohort_level(scores[:, cohort])
+    # How far the high impostor scores move with the cohort's.
+    high = np.nanquantile(np.where(is_target, np.nan, scores.rarity), 0.9, 1)
+    weight = np.cov(level, high)[0, 1] / (level.var(ddof=1) + 1e-9)
+    site = Site(float(np.clip(weight, 0, 1)), float(level.mean()))
+    centred = site.adjust(scores[:, np.r_[: is_target.shape[1], cohort]], is_target.shape[1])
+
+    # A few people say little about the tail, so take a cautious draw of them.
+    random, looks = np.random.default_rng(0), [owners == owner for owner in np.unique(owners)]
+    impostors = [centred.rarity[rows][~is_target[rows]] for rows in looks]
+    draws = random.integers(len(impostors), size=(50, len(impostors)))
+    tails = [
+        np.quantile(np.concatenate([impostors[at] for at in draw]), 1 - ANCHOR_RATES[0]) for draw in draws
+    ]
+    shift = min(-np.log10(ANCHOR_RATES[0]) - np.quantile(tails, 0.75), _MOST_LOOSENING)
+
+    # The penalty keeps the slope finite when the site's voices are all told apart.
+    regression = LogisticRegression(C=100 / is_target.size, class_weight="balanced")
+    regression.fit(centred.ratio.reshape(-1, 1), is_target.ravel())
+    slope, offset = max(float(regression.coef_[0, 0]), 0.05), float(regression.intercept_[0])
+    return replace(site, rarity_shift=float(shift), slope=slope, offset=offset)
+
+
+def _fit_on(people: Sequence[str], tests: Sequence[Test], dataset: Dataset) -> tuple[Site, list[str]]:
+    """Gives the cohort too."""
+    places = {name: place for place, name in enumerate(people)}
+    columns = [tests[0].roster.panel.places[name] for name in people]
+    looks = [
+        (heard.scores[columns], places[dataset.people[test.file]])
+        for test in tests
+        if dataset.people[test.file] in places
+        for heard in (*test.early, test.whole)
+        if heard and heard.is_enough
+    ]
+    if len({owner for _, owner in looks}) < 4:
+        raise SpeakerdError("too few of the test recordings hold speech")
+    scores = Scores(*(np.array([getattr(each, name) for each, _ in looks]) for name in Scores.__slots__))
+    cohort = np.unique(np.linspace(0, len(people) - 1, _MOST_COHORT).astype(np.intp))
+    return _fit(scores, np.array([owner for _, owner in looks]), cohort), [people[at] for at in cohort]
+
+
+def _check_size(people: Sequence[str], dataset: Dataset) -> None:
+    tested = [dataset.people[file] for file in dataset.trials if dataset.people[file] in people]
+    if len(set(tested)) < LEAST_SPEAKERS or len(tested) < LEAST_TESTS:
+        raise SpeakerdError(
+            f"too little to calibrate on: {len(set(tested))} speakers with {len(tested)} test recordings; "
+            f"{LEAST_SPEAKERS} with {LEAST_TESTS} is the least"
+        )
+
+
+def fit_site(dataset: Dataset, bench: Bench) -> Fitted:
+    _check_size(list(dataset.enrolments), dataset)
+    voiceprints: dict[str, Voiceprints] = bench.enrol(dataset)
+    people = list(voiceprints)
+    _check_size(people, dataset)
+    tests = list(bench.test(list(dataset.trials), catalogue_of(voiceprints)))
+
+    before, after = list[Test](), list[Test]()
+    for fitted_on, held_out in ((people[::2], people[1::2]), (people[1::2], people[::2])):
+        site, cohort = _fit_on(fitted_on, tests, dataset)
+        files = [test.file for test in tests if dataset.people[test.file] not in fitted_on]
+        before += bench.test(files, catalogue_of({name: voiceprints[name] for name in held_out}))
+        both = catalogue_of({name: voiceprints[name] for name in (*held_out, *cohort)})
+        sites = {ALL_FEEDS: (site, range(len(held_out), len(both.speakers)))}
+        after += bench.test(files, replace(both, speakers=held_out, sites=sites))
+
+    site, cohort = _fit_on(people, tests, dataset)
+    stored = StoredSite(json.dumps(asdict(site)), {name: voiceprints[name].tobytes() for name in cohort})
+    return Fitted(stored, Results(dataset, before), Results(dataset, after))

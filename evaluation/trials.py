@@ -1,0 +1,129 @@
+"""Runs a dataset's tests as streams, with every claim tried on each."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..config.errors import SpeakerdError
+from ..config.settings import Settings
+from ..dsp import degrade
+from ..dsp.chunks import Cut
+from ..dsp.files import Recording, read_pieces, read_recording
+from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
+from ..models.catalogue import Catalogue, voiceprint_of
+from ..models.engine import Engine
+from ..models.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
+from ..models.multicondition import in_condition
+from ..models.parallel import Track, in_parallel
+from ..models.recogniser import FRAMES, Voiceprints
+from ..models.report import Report, run_reports
+from ..models.rules import Heard
+from ..models.scorer import Scorer
+from ..models.store import Model
+from .datasets import Dataset
+
+SECONDS = (1, 2, 3, 5, 8, 12, 20)  # of speech, at which each test is also scored
+
+_BATCH_TESTS = 16
+
+
+@dataclass(frozen=True)
+class Degradation:
+    """What the tests go through. Enrolments are left as they are."""
+
+    snr_db: float | None = None
+    noises: Sequence[Recording] = ()  # white noise if there are none
+    telephone: bool = False
+
+    def __call__(self, piece: Recording) -> Recording:
+        samples = piece.samples
+        if self.snr_db is not None and len(samples) >= piece.rate // 10:
+            samples = in_condition(
+                piece, self.snr_db, np.random.default_rng(zlib.crc32(samples.tobytes())), self.noises
+            )
+        if self.telephone and len(samples) >= piece.rate // 10:
+            return Recording(degrade.telephone(samples, piece.rate), NARROW_RATE)
+        return Recording(samples[:0], NARROW_RATE) if self.telephone else Recording(samples, piece.rate)
+
+    def __str__(self) -> str:
+        noise = f"{'recorded' if self.noises else 'white'} noise added at {self.snr_db or 0:g} dB"
+        steps = [noise] * (self.snr_db is not None) + ["a simulated telephone line"] * self.telephone
+        return ", then ".join(steps) or "as recorded"
+
+
+class Test(Report):
+    def __init__(self, file: Path, engine: Engine, settings: Settings) -> None:
+        super().__init__("test", engine, settings, every_claim=True)
+        self.file, self.stages = file, list[Floats]()
+        self.early: list[Heard] = []  # for as many of SECONDS as it has speech
+
+    def add(self, chunk: Floats, cut: Cut) -> None:
+        super().add(chunk, cut)
+        assert self.total is not None
+        for seconds in SECONDS[len(self.stages) :][:1]:
+            if not cut.more_follows and self.total[FRAMES] > seconds * FRAMES_PER_SECOND - CHUNK_FRAMES / 2:
+                self.stages.append(self.total.copy())
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: Model
+    settings: Settings
+    track: Track
+    on_fault: Callable[[SpeakerdError], None]  # for a file that is left out
+    degradation: Degradation
+    channel: int | None
+
+    def enrol(self, dataset: Dataset) -> dict[str, Voiceprints]:
+        def voiceprint(name: str) -> Voiceprints | SpeakerdError:
+            try:
+                recordings = (
+                    read_recording(file, self.channel, LONGEST_RECORDING_S)
+                    for file in dataset.enrolments[name]
+                )
+                clips = [speech.clip for each in recordings if (speech := prepare(each, self.model))]
+                if sum(clip.speech_s for clip in clips) < LEAST_SPEECH_S:
+                    raise SpeakerdError(f"under {LEAST_SPEECH_S:.0f} s of speech")
+                return np.frombuffer(voiceprint_of(clips, self.model), self.model.recogniser.voiceprint)
+            except SpeakerdError as error:
+                return SpeakerdError(f"{name} was not enrolled: {error}")
+
+        names, voiceprints = sorted(dataset.enrolments), {}
+        for name, found in zip(names, in_parallel(voiceprint, names, "enrolling", self.track), strict=True):
+            if isinstance(found, SpeakerdError):
+                self.on_fault(found)
+            else:
+                voiceprints[name] = found
+        if not voiceprints:
+            raise SpeakerdError("nobody could be enrolled")
+        return voiceprints
+
+    def test(self, files: Sequence[Path], catalogue: Catalogue) -> Iterator[Test]:
+        settings = self.settings.model_copy(update={"feed": {}})
+        scorer = Scorer(self.model, catalogue, settings)
+
+        def run(start: int) -> list[Test]:
+            engine = Engine(scorer)
+            tests = [Test(file, engine, settings) for file in files[start : start + _BATCH_TESTS]]
+            run_reports(
+                tests, [map(self.degradation, read_pieces(each.file, self.channel)) for each in tests], engine
+            )
+            for each in tests:
+                each.early = engine.score_rows([(each, stage) for stage in each.stages])
+                each.stages.clear()
+                each.discard_evidence()
+            return tests
+
+        for tests in in_parallel(run, range(0, len(files), _BATCH_TESTS), "testing", self.track):
+            for each in tests:
+                if each.error:
+                    self.on_fault(each.error)
+                else:
+                    yield each
+
+
+def catalogue_of(voiceprints: Mapping[str, Voiceprints]) -> Catalogue:
+    return Catalogue(list(voiceprints), np.concatenate(list(voiceprints.values())))
