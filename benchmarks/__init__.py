@@ -1,0 +1,1 @@
+"""`uv run --group benchmarks python -m benchmarks`. The figures are in docs/."""

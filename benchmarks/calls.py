@@ -1,0 +1,153 @@
+"""Paced calls of 20 ms messages, each with a claim, to the daemon as its own process on one core."""
+
+import contextlib
+import gc
+import resource
+import socket
+import struct
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from speakerd.config.messages import Claim, to_json
+from speakerd.daemon import packets
+from speakerd.daemon.embedded import free_port
+from speakerd.dsp.pcm import AudioFormat
+from speakerd.evaluation.charts import TRUE, drawing
+from speakerd.models.report import recognise
+
+from .material import CALL_S, MULAW, Material, report
+from .rig import connection, daemon, mosquitto, subscriber, wait_for
+
+_FRAMES = CALL_S * 50
+_RAMP_TICKS = 250  # the calls begin over 5 s
+_LOOK_AHEAD_FRAMES = 5  # a decision on the audio up to end_s is settled by the 100 ms after it
+
+Line = tuple[str, Callable[[bytes], Any] | None]  # the stream's id, and how to send on it if not by MQTT
+
+
+@dataclass(frozen=True)
+class Outcome:
+    calls: int
+    whole: int  # calls whose final verification is that of their audio as a file
+    refused: int
+    cpu: float
+    latencies_ms: np.ndarray
+
+    def __str__(self) -> str:
+        median, worst = np.percentile(self.latencies_ms, [50, 99])
+        latency = f"median {median:.0f} ms, p99 {worst:.0f} ms"
+        return f"{self.whole} whole, {self.refused} refused, {self.cpu:.0%} of a core, {latency}"
+
+
+def _line(feed: str, index: int, port: int, stack: contextlib.ExitStack) -> Line:
+    if feed == "mqtt":
+        return str(index), None
+    raw = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM if feed == "rtp" else socket.SOCK_STREAM))
+    raw.connect(("127.0.0.1", port))
+    if feed == "rtp":
+        return f"127.0.0.1-{raw.getsockname()[1]}", raw.send
+    raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    raw.sendall(b"\x01\x00\x10" + index.to_bytes(16))
+    return str(uuid.UUID(int=index)), raw.sendall
+
+
+def _frames(feed: str, audio: bytes) -> list[bytes]:
+    frames = [audio[start : start + 160] for start in range(0, len(audio), 160)]
+    if feed == "rtp":
+        return [struct.pack("!BBHII", 0x80, 0, at, 160 * at, 1) + frame for at, frame in enumerate(frames)]
+    linear = AudioFormat("s16le", 8000)
+    return (
+        [b"\x10\x01\x40" + linear.encode(MULAW.decode(each)) for each in frames]
+        if feed == "audiosocket"
+        else frames
+    )
+
+
+def place_calls(
+    material: Material, count: int, speakers: int = 100, recogniser: str = "adapted", feed: str = "mqtt"
+) -> Outcome:
+    engine, settings = material.engine(speakers, recogniser)
+    callers, port = len(material.calls), free_port()
+    expected = [
+        recognise([material.recording(at)], engine, settings, claim=Claim(name))[0].verification
+        for at, (name, _) in enumerate(material.calls)
+    ]
+    audio, heard = [_frames(feed, data) for _, data in material.calls], list[tuple[float, dict[str, Any]]]()
+    with contextlib.ExitStack() as stack:
+        broker = stack.enter_context(mosquitto(material.folder))
+        process = stack.enter_context(
+            daemon(settings, broker, **({} if feed == "mqtt" else {f"SPEAKERD_{feed.upper()}": port}))
+        )
+        stack.enter_context(subscriber(broker, lambda *each: heard.append(each)))
+        raw, lines = (
+            stack.enter_context(connection(broker)),
+            [_line(feed, at, port, stack) for at in range(count)],
+        )
+        starts = [at * _RAMP_TICKS // count for at in range(count)]
+        by_broker = [bytearray() for _ in range(_RAMP_TICKS + _FRAMES + 10)]
+        for at, ((name, send), start) in enumerate(zip(lines, starts, strict=True)):
+            topic = f"speakerd/in/{feed}/{name}"
+            by_broker[start] += packets.publish(
+                f"{topic}/claim", to_json(Claim(material.calls[at % callers][0]))
+            )
+            header = packets.publish(f"{topic}/audio/{MULAW}", bytes(160))[:-160]
+            for tick, frame in enumerate(() if send else audio[at % callers], start):
+                by_broker[tick] += header + frame
+            by_broker[start + _FRAMES + 9] += packets.publish(f"{topic}/end", b"")
+        direct = [(send, audio[at % callers], starts[at]) for at, (_, send) in enumerate(lines) if send]
+
+        gc.disable()
+        began, sent_at, cpu_s = time.monotonic(), [], {}
+        for tick, data in enumerate(by_broker):
+            time.sleep(max(began + tick / 50 - time.monotonic(), 0))
+            sent_at.append(began + tick / 50)  # when it was due, so that a generator that falls behind counts
+            raw.sendall(data)
+            for send, frames, start in direct:
+                if 0 <= tick - start < _FRAMES:
+                    send(frames[tick - start])
+            if tick in (_RAMP_TICKS, _FRAMES):
+                cpu_s[tick] = process.cpu_s()
+        wait_for(
+            lambda: len({m["stream"] for _, m in heard if m.get("state") in ("ended", "refused")}) == count,
+            10,
+        )
+        gc.enable()
+
+    numbers = {name: at for at, (name, _) in enumerate(lines)}
+    refused = {message["stream"] for _, message in heard if message.get("state") == "refused"}
+    whole, latencies = 0, []
+    for came_at, message in heard:
+        at = numbers[message["stream"]]
+        if "turn" in message and not message["final"] and message["end_s"] < CALL_S - 0.2:
+            settling = starts[at] + round(message["end_s"] * 50) + _LOOK_AHEAD_FRAMES - 1
+            latencies += [1000 * (came_at - sent_at[settling])] * (message["stream"] not in refused)
+        elif "claim" in message and message["final"]:
+            wanted = expected[at % callers]
+            whole += (message["decision"], message["speech_s"]) == (wanted.decision, wanted.speech_s)
+    cpu = (cpu_s[_FRAMES] - cpu_s[_RAMP_TICKS]) / (_FRAMES - _RAMP_TICKS) * 50
+    return Outcome(count, whole, len(refused), cpu, np.array(latencies))
+
+
+def run(material: Material) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    outcomes = []
+    for count in (10, 100, 500, 1000, 2000):
+        outcomes.append(place_calls(material, count))
+        report(f"{count} MQTT calls, 100 speakers", str(outcomes[-1]))
+    report(
+        "300 MQTT calls, 30 speakers, multicondition", str(place_calls(material, 300, 30, "multicondition"))
+    )
+    for feed in ("rtp", "audiosocket"):
+        report(f"500 {feed} calls, 100 speakers", str(place_calls(material, 500, feed=feed)))
+    with drawing(5.5, 3, material.folder / "latency.png") as figure:
+        axes, held = figure.subplots(), [each for each in outcomes if not each.refused]
+        for percentile, style in ((99, "o-"), (50, "o:")):
+            latencies = [np.percentile(each.latencies_ms, percentile) for each in held]
+            axes.plot([each.calls for each in held], latencies, style, color=TRUE, label=f"p{percentile}")
+        axes.set(xlabel="calls on one core", ylabel="settling frame to subscriber, ms", ylim=(0, None))
+        axes.legend(frameon=False)

@@ -1,0 +1,249 @@
+"""Error limits under hard conditions, with each caller left out of the calibration that judges them."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import av
+import numpy as np
+import soundfile
+import soxr
+
+from speakerd.cli.terminal import say_table, track
+from speakerd.config.messages import Claim, Identification, Verification
+from speakerd.config.settings import FeedRules, Settings
+from speakerd.dsp import degrade
+from speakerd.dsp.files import Recording
+from speakerd.dsp.types import NARROW_RATE, WIDE_RATE, Floats
+from speakerd.models.catalogue import Catalogue
+from speakerd.models.engine import Engine
+from speakerd.models.parallel import in_parallel
+from speakerd.models.report import Report, run_reports
+from speakerd.models.scorer import Scorer
+from speakerd.models.store import RECOGNISERS, SHIPPED, load_model
+from speakerd.models.training.build import Builder
+from speakerd.models.training.calibration import fit_calibration
+from speakerd.models.training.corpus import Corpus, DevSpeaker, read_audio, read_dev
+
+from .material import Material, report
+
+FOLDS = 4
+_LOSS = 0.05
+
+Call = tuple[int, Recording]  # the caller's index, and what is heard
+
+
+def _phone(samples: Floats) -> Recording:
+    return Recording(degrade.telephone(samples, WIDE_RATE), NARROW_RATE)
+
+
+def _gsm(samples: Floats, random: degrade.Random) -> Recording:
+    """Lost packets become silence."""
+    soundfile.write(file := io.BytesIO(), _phone(samples).samples, NARROW_RATE, "GSM610", format="WAV")
+    decoded = soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0].reshape(-1, 160)
+    return Recording((decoded * (random.random((len(decoded), 1)) > _LOSS)).ravel(), NARROW_RATE)
+
+
+def _opus(samples: Floats, random: degrade.Random) -> Recording:
+    """16 kbit/s. Lost packets never reach the decoder."""
+    encoder, decoder = av.CodecContext.create("libopus", "w"), av.CodecContext.create("opus", "r")
+    assert isinstance(encoder, av.AudioCodecContext)
+    assert isinstance(decoder, av.AudioCodecContext)
+    encoder.sample_rate, encoder.layout, encoder.format, encoder.bit_rate = WIDE_RATE, "mono", "flt", 16000
+    encoder.options, decoder.layout = {"application": "voip", "compression_level": "3"}, "mono"
+    frame = av.AudioFrame.from_ndarray(samples[None] / np.abs(samples).max(), "flt", "mono")
+    frame.sample_rate = WIDE_RATE
+    arrived = [packet for packet in encoder.encode(frame) if random.random() > _LOSS]
+    decoded = np.concatenate([each.to_ndarray()[0] for packet in arrived for each in decoder.decode(packet)])
+    return Recording(soxr.resample(decoded, 48000, WIDE_RATE), WIDE_RATE)
+
+
+@dataclass
+class _Scenes:
+    """The corpus's own measuring noises, room and microphones."""
+
+    material: Material
+
+    @cached_property
+    def _assets(self) -> list[list[Floats]]:
+        return [read_audio(self.material.corpus / "dev" / kind) for kind in ("noise", "rooms", "mics")]
+
+    def __call__(self, samples: Floats, index: int) -> Recording:
+        """Clean, phone, white noise at 10 dB, real noise at 5 dB and a room, in turn."""
+        random = np.random.default_rng(index)
+        noise, room, microphone = (each[random.integers(len(each))] for each in self._assets)
+        noise = (
+            degrade.white_noise(len(samples), random)
+            if index % 5 == 2
+            else degrade.looped(noise, len(samples), random)
+        )
+        if index % 5 == 4:
+            heard = degrade.add_noise(degrade.convolve(samples, room), WIDE_RATE, noise, 15)
+            return Recording(degrade.convolve(heard, microphone), WIDE_RATE)
+        if index % 5 >= 2:
+            samples = degrade.add_noise(samples, WIDE_RATE, noise, 10 if index % 5 == 2 else 5)
+        return _phone(samples) if index % 5 else Recording(samples, WIDE_RATE)
+
+
+class _Judge:
+    def __init__(self, recogniser: str, dev: Sequence[DevSpeaker], builder: Builder) -> None:
+        self.dev, self._settings = dev, Settings.model_validate({"recogniser": recogniser})
+        self._model, trials, everyone = (
+            load_model(self._settings),
+            builder.trials(SHIPPED, recogniser, dev),
+            np.arange(len(dev)),
+        )
+        self._calibrations = [
+            fit_calibration(trials, everyone[everyone % FOLDS != fold]) for fold in range(FOLDS)
+        ]
+        self.known = [at for at, speaker in enumerate(dev) if speaker.enrolment is not None]
+
+    def enrol(self, prepare: Callable[[Floats], Recording]) -> None:
+        clips = [prepare(each.enrolment) for each in self.dev if each.enrolment is not None]
+        self._voiceprints = np.stack(
+            list(in_parallel(lambda clip: self._model.recogniser.enrol([clip]), clips, "enrolling", track))
+        )
+
+    def hear(self, calls: Sequence[Call], bank: int | None = None) -> list[Report]:
+        """Each call claims its caller. With `bank`, it meets one of several banks of that size."""
+        names = [str(at) for at in self.known]
+        groups = {str(at): set(np.roll(names, -at)[:bank].tolist()) for at in range(len(names))}
+        settings = self._settings.model_copy(
+            update={"feed": {name: FeedRules(group=name) for name in groups}}
+        )
+        catalogue = Catalogue(names, self._voiceprints, groups=groups)
+        engines = [
+            Engine(Scorer(replace(self._model, calibration=each), catalogue, settings))
+            for each in self._calibrations
+        ]
+
+        def hear_one(index: int) -> Report:
+            caller, recording = calls[index]
+            # In a small bank, a third of the calls are its members'.
+            feed = 0 if bank is None else (caller + (index % 3 and index * 7)) % len(names)
+            engine = engines[caller % FOLDS]
+            heard = Report("call", engine, settings, str(feed), every_claim=True)
+            engine.claim([(heard, Claim(str(caller)))])
+            run_reports([heard], [recording.pieces()], engine)
+            return heard
+
+        return list(in_parallel(hear_one, range(len(calls)), "testing", track))
+
+
+def _row(name: str, calls: Sequence[Call], reports: Sequence[Report]) -> list[str]:
+    false, true, right, wrong, named = (list[bool]() for _ in range(5))
+    for (caller, _), heard in zip(calls, reports, strict=True):
+        own = np.array(heard.roster.panel.speakers) == str(caller)
+        false += heard.accepted[~own].tolist()
+        true += heard.verified[own].tolist()
+        right += [heard.naming.speaker == str(caller)] * int(own.any())
+        (wrong if own.any() else named).append(
+            bool((heard.named | {heard.naming.speaker}) - {None, str(caller)})
+        )
+    return [name, *(f"{100 * np.mean(each):.2f}" for each in (false, named, wrong, true, right))]
+
+
+def _speed_and_neighbours(calls: Sequence[Call], reports: Sequence[Report]) -> None:
+    for kind, wanted in ((Verification, "accept"), (Identification, "identified")):
+        firsts = [
+            [m.speech_s for m in each.messages if isinstance(m, kind) and m.decision == wanted][:1]
+            for each in reports
+        ]
+        report(
+            f"median speech before the first {wanted}",
+            f"{np.median([each[0] for each in firsts if each]):.1f} s",
+        )
+    callers, accepted = (
+        np.array([caller for caller, _ in calls]),
+        np.array([each.accepted for each in reports]),
+    )
+    scores = np.array(
+        [each.whole.scores.ratio if each.whole else np.zeros(accepted.shape[1]) for each in reports]
+    )
+    # Half of each caller's calls say who sounds like them, and the other half are counted.
+    ranking, closest = np.arange(len(calls)) % 2 == 0, []
+    people = np.unique(callers)
+    likeness = np.array([scores[ranking & (callers == caller)].mean(0) for caller in people])
+    for target, column in enumerate(likeness.T):
+        nearest = [each for each in people[np.argsort(-column)] if each != target][: len(people) // 10]
+        closest += accepted[~ranking & np.isin(callers, nearest), target].tolist()
+    report("false accepts among the closest tenth of impostors", f"{np.mean(closest):.2%}")
+    changes = [
+        any(getattr(m, "reason", None) == "speaker_changed" for m in each.messages) for each in reports
+    ]
+    report("10 s calls of one speaker whose accept fell to a false change", f"{np.mean(changes):.2%}")
+
+
+def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
+    for pause_s in (0, 1.5):
+        pairs = [(first, (first + step) % len(judge.known)) for first in judge.known for step in (1, 7, 16)]
+        calls = []
+        for index, pair in enumerate(pairs):
+            first, second = (judge.dev[each].tests[index % 10][: 10 * WIDE_RATE] for each in pair)
+            both = [
+                first / first.std(),
+                np.zeros(int(pause_s * WIDE_RATE), np.float32),
+                second / second.std(),
+            ]
+            calls.append((pair[0], scenes(np.concatenate(both), index)))
+        delays: dict[str, list[float]] = {
+            "accept withdrawn": [],
+            "old name dropped": [],
+            "new name given": [],
+        }
+        for (former, newcomer), heard in zip(pairs, judge.hear(calls), strict=True):
+            answers = [
+                (m.end_s, m.decision == "accept") for m in heard.messages if isinstance(m, Verification)
+            ]
+            names = [(m.end_s, m.speaker) for m in heard.messages if isinstance(m, Identification)]
+            for what, states in (
+                ("accept withdrawn", answers),
+                ("old name dropped", [(end_s, name == str(former)) for end_s, name in names]),
+                (
+                    "new name given",
+                    [(0, True)] + [(end_s, False) for end_s, name in names if name == str(newcomer)],
+                ),
+            ):
+                if [holds for end_s, holds in states if end_s <= 10.2][-1:] == [True]:
+                    ends = [end_s - 10 - pause_s for end_s, holds in states if end_s > 10.2 and not holds]
+                    delays[what].append(min(ends, default=np.inf))
+        for what, found in delays.items():
+            figures = f"median {np.median(found):.1f} s; {np.mean(np.isfinite(found)):.0%} within 10 s"
+            report(f"takeover after {pause_s} s: {what}, of {len(found)}", figures)
+
+
+def run(material: Material) -> None:
+    dev, scenes = read_dev(material.corpus), _Scenes(material)
+    builder = Builder(Corpus.read(material.corpus), 0, 1, track)
+    clips = [(caller, clip) for caller, speaker in enumerate(dev) for clip in speaker.tests]
+    # Shifted by caller, so that a scene does not always meet the same take.
+    usual = [(caller, scenes(clip, at + caller)) for at, (caller, clip) in enumerate(clips)]
+    random = np.random.default_rng(0)
+    cases = {
+        "1.5 s": [
+            (caller, replace(each, samples=each.samples[: each.rate * 3 // 2])) for caller, each in usual
+        ],
+        "GSM, 5% lost": [(caller, _gsm(clip, random)) for caller, clip in clips],
+        "Opus, 5% lost": [(caller, _opus(clip, random)) for caller, clip in clips],
+        "two minutes": [
+            (caller, scenes(np.concatenate([*each.tests, *each.tests])[: 120 * WIDE_RATE], caller + shift))
+            for caller, each in enumerate(dev)
+            for shift in (0, 2)
+        ],
+    }
+    for recogniser in RECOGNISERS:
+        print(f"\n{recogniser}")
+        judge = _Judge(recogniser, dev, builder)
+        judge.enrol(lambda samples: Recording(samples, WIDE_RATE))
+        rows = [_row("10 s", usual, reports := judge.hear(usual))]
+        if recogniser == "adapted":
+            _speed_and_neighbours(usual, reports)
+            _takeovers(judge, scenes)
+        rows += [_row(name, calls, judge.hear(calls)) for name, calls in cases.items()]
+        rows += [_row(f"{size} enrolled", usual, judge.hear(usual, size)) for size in (1, 4)]
+        judge.enrol(lambda samples: Recording(samples[: 10 * WIDE_RATE], WIDE_RATE))
+        rows.append(_row("10 s of enrolment", usual, judge.hear(usual)))
+        judge.enrol(_phone)
+        rows.append(_row("enrolled by phone", usual, judge.hear(usual)))
+        say_table(["%", "false accept", "stranger named", "wrong name", "true accept", "right name"], rows)

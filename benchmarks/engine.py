@@ -1,0 +1,124 @@
+"""The engine alone: from bytes to encoded decisions, with a claim on every stream."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from speakerd.config.messages import Claim, Message, to_json
+from speakerd.config.settings import Settings
+from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
+from speakerd.models.adapted import NARROW_DIMS, WIDE_DIMS, Adapted
+from speakerd.models.engine import Engine
+from speakerd.models.enhancer import STEPS
+from speakerd.models.session import Session
+
+from .material import CALL_S, MULAW, Material, on_core, report
+
+_BLOCK_BYTES = BLOCK_FRAMES * 160
+_STREAMS = 256
+
+
+def _encode(message: Message) -> None:
+    to_json(message)
+
+
+def play(
+    material: Material,
+    engine: Engine,
+    settings: Settings,
+    streams: int,
+    midway: Callable[[], Any] = lambda: None,
+) -> float:
+    """Microseconds a frame, with 100 ms of each stream a tick."""
+    calls = [material.calls[at % len(material.calls)] for at in range(streams)]
+    sessions = [Session(("bench", str(at)), engine.scorer, settings, _encode) for at in range(streams)]
+    # Rotated, so that streams of one caller do not move in step.
+    audio = [
+        data[(turn := at * 7 % 100 * _BLOCK_BYTES) :] + data[:turn] for at, (_, data) in enumerate(calls)
+    ]
+    began = time.process_time()
+    engine.claim([(session, Claim(name)) for session, (name, _) in zip(sessions, calls, strict=True)])
+    for start in range(0, len(audio[0]), _BLOCK_BYTES):
+        for session, data in zip(sessions, audio, strict=True):
+            session.listener.write(MULAW, data[start : start + _BLOCK_BYTES])
+        engine.advance(sessions)
+        midway()
+    engine.finish(sessions)
+    return (time.process_time() - began) / streams / CALL_S / FRAMES_PER_SECOND * 1e6
+
+
+def _gflops() -> float:
+    left, right, times = np.ones((2048, 512), np.float32), np.ones((512, 512), np.float32), []
+    for _ in range(30):
+        began = time.perf_counter()
+        left @ right
+        times.append(time.perf_counter() - began)
+    return 2 * left.size * 512 / min(times) / 1e9
+
+
+def _flops_a_frame(material: Material) -> float:
+    """Of the matrix products, for the chunks and rows that these calls really give."""
+    engine, settings = material.engine(100)
+    adapted = engine.scorer.recogniser
+    assert isinstance(adapted, Adapted)
+    counts, evidence, probe = {"chunks": 0, "rows": 0}, adapted.evidence, adapted.probe
+
+    def counting(name: str, method: Callable[[Any], Any], size: Callable[[Any], int]) -> Callable[[Any], Any]:
+        def counted(batch: Any) -> Any:
+            counts[name] += size(batch)
+            return method(batch)
+
+        return counted
+
+    vars(adapted).update(
+        evidence=counting("chunks", evidence, lambda c: len(c.weights)), probe=counting("rows", probe, len)
+    )
+    play(material, engine, settings, streams := len(material.calls))
+    space, gaussians = adapted.narrow, len(adapted.narrow.whitening)
+    networks = (adapted.gate.blocks, adapted.gate.chunks, adapted.statistics.network)
+    blocks, chunks, enhancer = (sum(weights.size for weights, _ in each.layers) for each in networks)
+    frame = 161 * 73 + 80 * 64 + blocks / BLOCK_FRAMES
+    statistics = gaussians * (1 + WIDE_DIMS + NARROW_DIMS) + 2 * NARROW_DIMS**2
+    chunk = chunks + STEPS * enhancer + CHUNK_FRAMES * statistics
+    row = space.whitening.size + space.nuisance.size + space.cohort_axes.size + 100 * space.centre.size
+    return 2 * (
+        frame + (counts["chunks"] * chunk + counts["rows"] * row) / streams / CALL_S / FRAMES_PER_SECOND
+    )
+
+
+def _kilobytes_a_call(material: Material) -> tuple[float, float]:
+    engine, settings = material.engine(100)
+    play(material, engine, settings, 2)
+    tracemalloc.start()
+    sizes: list[int] = []
+    play(material, engine, settings, 100, lambda: sizes.append(tracemalloc.get_traced_memory()[0]))
+    tracemalloc.stop()
+    kilobytes = (np.array(sizes) / 100 - len(material.calls[0][1])) / 1000  # less the audio that `play` holds
+    return float(kilobytes[50:].mean()), float(kilobytes.max())
+
+
+def run(material: Material) -> None:
+    with on_core(0):
+        cases = [
+            ("adapted", 100, _STREAMS),
+            ("adapted", 100, 1000),
+            ("adapted", 10_000, _STREAMS),
+            ("adapted", 100, 1),
+        ]
+        for recogniser, speakers, streams in (
+            *cases,
+            ("multicondition", 30, _STREAMS),
+            ("sphericity", 30, _STREAMS),
+        ):
+            engine, settings = material.engine(speakers, recogniser)
+            cost = min(play(material, engine, settings, streams) for _ in range(1 + (streams < 1000)))
+            report(f"{recogniser}, {speakers} speakers, {streams} streams", f"{cost:.1f} µs a frame")
+        rate, flops = _gflops(), _flops_a_frame(material)
+        report(
+            f"the limit: {flops / 1e3:.0f} kFLOP a frame at {rate:.0f} GFLOP/s",
+            f"{flops / rate / 1e3:.1f} µs a frame",
+        )
+        report("memory a call", "{:.0f} KB, and {:.0f} KB at the peak".format(*_kilobytes_a_call(material)))

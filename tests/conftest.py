@@ -1,0 +1,129 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from speakerd.cli.demo import ENROLLED, VOICES
+from speakerd.cli.enroll import Enrolling
+from speakerd.cli.recognise import load_engine
+from speakerd.client import Client
+from speakerd.config.settings import Settings
+from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process
+from support.speech import People
+
+CORPUS = os.environ.get("SPEAKERD_CORPUS")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """The developer's own settings and bank stay out of the tests."""
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
+        for name in [name for name in os.environ if name.startswith("SPEAKERD_")]:
+            patch.delenv(name)
+        for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS or not Path(CORPUS, "dev").is_dir():
+        pytest.skip("needs real speech: set SPEAKERD_CORPUS (docs/model.md)")
+    return Path(CORPUS).resolve()
+
+
+@pytest.fixture(scope="session")
+def people(corpus):
+    return People(corpus)
+
+
+def _bank_of(speakers, folder):
+    settings = Settings(bank=folder / "bank.sqlite")
+    assert Enrolling(settings).run(speakers) == 0
+    return settings.bank
+
+
+@pytest.fixture(scope="session")
+def real_bank(people, tmp_path_factory):
+    """Shared: do not change who is in it."""
+    speakers = [(name, [people.enrolment(name)]) for name in ("ann", "bob", "cat", "dan")]
+    return _bank_of(speakers, tmp_path_factory.mktemp("real"))
+
+
+@pytest.fixture(scope="session")
+def _synthetic_bank(tmp_path_factory):
+    speakers = [(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ENROLLED]
+    return _bank_of(speakers, tmp_path_factory.mktemp("synthetic"))
+
+
+@pytest.fixture
+def bank(_synthetic_bank, tmp_path):
+    """This test's own bank of the synthetic voices awb, rms and slt."""
+    return Path(shutil.copy(_synthetic_bank, tmp_path))
+
+
+@pytest.fixture(scope="session")
+def engine(real_bank):
+    return load_engine(Settings(bank=real_bank))
+
+
+@pytest.fixture(scope="session")
+def needs():
+    def check(program):
+        if not (MOSQUITTO if program == "mosquitto" else shutil.which(program)):
+            pytest.skip(f"needs {program}")
+
+    return check
+
+
+@pytest.fixture
+def broker(tmp_path):
+    process = BrokerProcess(tmp_path).start()
+    yield process
+    process.kill()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `speakerd ARGUMENTS` in the background."""
+    started = []
+
+    def run(*arguments, env=None):
+        started.append(Process([SPEAKERD, *arguments], tmp_path / f"speakerd-{len(started)}.log", env))
+        return started[-1]
+
+    yield run
+    for each in started:
+        each.stop(signal.SIGKILL)
+        assert "Traceback" not in each.log
+
+
+@pytest.fixture
+def daemon(start, broker):
+    """Starts a daemon on the test's broker, with settings as keywords, and waits until it is online."""
+
+    def run(bank, env=None, **settings):
+        variables = {f"SPEAKERD_{name.upper()}": str(value) for name, value in settings.items()}
+        process = start("run", "--bank", bank, "--broker", broker.url, env=variables | (env or {}))
+        process.wait_for_log("connected to")
+        return process
+
+    return run
+
+
+@pytest.fixture
+async def client(broker):
+    async with Client(broker.url) as connected:
+        await connected.subscribe()
+        yield connected

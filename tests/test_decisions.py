@@ -1,0 +1,167 @@
+"""Strangers, impostors, non-speech and changes of speaker, on real speech."""
+
+import numpy as np
+import pytest
+
+from speakerd.cli.recognise import load_engine
+from speakerd.config.messages import Claim
+from speakerd.config.settings import Settings
+from speakerd.dsp import degrade
+from speakerd.dsp.files import Recording, read_recording
+from speakerd.models import rules, scorer
+from speakerd.models.calibration import Scores
+from speakerd.models.enrolment import TWO_PEOPLE, assess, find_twin, prepare
+from speakerd.models.report import recognise
+from speakerd.models.store import RECOGNISERS
+from support.speech import Heard, by_phone, excerpt, joined
+
+SETTINGS = Settings.model_construct()
+
+
+def signals():
+    time = np.arange(80000) / 8000
+
+    def tone(*hz):
+        return sum(np.sin(2 * np.pi * each * time) for each in hz) / 5
+
+    digits = np.random.default_rng(0).integers(4, size=(2, 100))[:, (time * 5).astype(int)]
+    dtmf = tone(np.array([697, 770, 852, 941])[digits[0]], np.array([1209, 1336, 1477, 1633])[digits[1]])
+    sounds = [
+        0 * time,
+        tone(1000),
+        dtmf * (time % 0.2 < 0.1),
+        tone(440, 480) * (time % 6 < 2),
+        tone(425) * (time % 1 < 0.5),
+    ]
+    sounds += [1.0 * (np.arange(80000) % 1100 == 0), tone(*range(50, 1000, 50)) / 4]
+    return [Recording(each.astype(np.float32), 8000) for each in sounds]
+
+
+@pytest.mark.parametrize("recogniser", RECOGNISERS)
+def test_non_speech_is_never_named_or_accepted_even_at_lenient_rates(real_bank, corpus, recogniser):
+    settings = Settings(bank=real_bank, recogniser=recogniser, false_accept_rate=0.2, false_name_rate=0.5)
+    noises = [read_recording(path) for path in sorted(corpus.glob("dev/noise/*"))]
+    for report in recognise(
+        [*signals(), *noises, *map(by_phone, noises)], load_engine(settings), settings, every_claim=True
+    ):
+        assert (report.named, report.naming.speaker, report.accepted.any()) == (set(), None, False)
+
+
+@pytest.mark.parametrize("recogniser", RECOGNISERS)
+def test_strangers_stay_within_the_error_limits(real_bank, corpus, recogniser):
+    settings = Settings(bank=real_bank, recogniser=recogniser)
+    calls = [by_phone(read_recording(path)) for path in sorted(corpus.glob("dev/strangers/*/test-*"))]
+    reports = recognise(calls, load_engine(settings), settings, every_claim=True)
+    assert np.mean([each.accepted for each in reports]) <= settings.false_accept_rate
+    assert np.mean([bool(each.named) for each in reports]) <= settings.false_name_rate
+
+
+@pytest.mark.parametrize("pause_s", [0, 1.5])
+def test_a_takeover_changes_the_name_and_withdraws_the_accept(engine, people, pause_s):
+    call = joined(people.calls("ann"), pause_s, people.calls("cat"))
+    (report,) = recognise([call], engine, SETTINGS, claim=Claim("ann"), every_claim=True)
+    heard = Heard(report.messages)
+    assert list(dict.fromkeys(heard.names)) == ["ann", "cat"]
+    decisions = [each.decision for each in heard.verifications]
+    withdrawal = heard.verifications[len(decisions) - decisions[::-1].index("accept")]
+    assert (withdrawal.reason is not None, 10 < withdrawal.end_s < 16 + pause_s) == (True, True)
+    assert (decisions[-1], report.summary()["verified"], report.naming.decision) == (
+        "reject",
+        ["cat"],
+        "unknown",
+    )
+
+
+def test_evidence_for_a_claim_adds_up_across_pauses(engine, people):
+    voice = people.calls("cat")
+    call = joined(*(part for start in range(0, 10, 2) for part in (excerpt(voice, start, start + 2), 1.5)))
+    (report,) = recognise([call], engine, SETTINGS, claim=Claim("cat"))
+    assert len(report.turns) >= 5
+    assert (report.verification.decision, report.verification.speech_s) == (
+        "accept",
+        report.summary()["speech_s"],
+    )
+
+
+def test_every_claim_reports_what_single_claims_would_get(engine, people):
+    call = joined(people.calls("ann"), people.calls("bob"))
+    summary = recognise([call], engine, SETTINGS, every_claim=True)[0].summary()
+    for name in ("ann", "bob", "cat"):
+        decisions = [
+            each.decision
+            for each in Heard(
+                recognise([call], engine, SETTINGS, claim=Claim(name))[0].messages
+            ).verifications
+        ]
+        assert (name in summary["accepted"], name in summary["verified"]) == (
+            "accept" in decisions,
+            decisions[-1] == "accept",
+        )
+
+
+def test_further_claims_share_one_false_accept_rate():
+    at_the_anchor = Scores(np.float32(10), np.float32(2), np.float32(1))  # one decade for each unit of score
+    spent = [
+        10.0 ** -(rules.accept_thresholds(at_the_anchor, 0.01, attempt, False) - 8)
+        for attempt in range(1, 500)
+    ]
+    assert spent == sorted(spent, reverse=True)
+    assert sum(spent) <= 1.26 * spent[0] < 0.01
+
+
+def test_trying_other_claims_first_raises_the_threshold(engine, people):
+    (report,) = recognise([people.calls("ann")], engine, SETTINGS, claim=Claim("ann"))
+    first = report.verification.threshold
+    for name in ("bob", "cat", "dan", "ann"):
+        engine.claim([(report, Claim(name))])
+    assert report.verification.threshold > first + 1
+
+
+def test_a_name_needs_more_in_a_larger_bank_and_a_lead_over_the_runner_up():
+    def decide(ratios, rarity, speakers):
+        scores = Scores(np.array(ratios), np.array([rarity, 0]), np.ones(2))
+        heard = rules.Heard([100, 0, 0, 400], rules.Panel(["a", "b"], np.arange(2)), scores)
+        return rules.name(heard, 0.05 / speakers).speaker
+
+    assert [
+        decide([8.0, 0], 3, 2),
+        decide([8.0, 0], 3, 200),
+        decide([8.0, 0], 5, 200),
+        decide([8.0, 7.5], 5, 2),
+    ] == ["a", None, "a", None]
+
+
+def test_a_shortlist_gives_the_scores_of_the_whole_bank(engine, people, monkeypatch):
+    calls = [people.calls("ann"), people.says("dan")]
+    whole = recognise(calls, engine, SETTINGS, claim=Claim("bob"))
+    monkeypatch.setattr(scorer, "_SCORED_IN_FULL", 2)
+    monkeypatch.setattr(scorer, "_CANDIDATES", 1)
+    for full, short in zip(whole, recognise(calls, engine, SETTINGS, claim=Claim("bob")), strict=True):
+        assert (short.naming.speaker, len(short.whole.panel.speakers)) == (full.naming.speaker, 1)
+        assert (short.naming.score, short.verification.score) == pytest.approx(
+            (full.naming.score, full.verification.score), abs=2e-3
+        )
+
+
+def test_enrolment_measures_and_warns(engine, people):
+    model, (ann, cat) = (
+        engine.scorer.model,
+        (people.enrols(name) for name in ("ann", "cat")),
+    )
+
+    def assessed(*recordings, earlier=()):
+        return assess([prepare(each, model) for each in recordings], earlier, model)
+
+    noise = degrade.white_noise(len(ann.samples), np.random.default_rng(0))
+    noisy = assessed(Recording(degrade.add_noise(ann.samples, 16000, noise, 8), 16000))
+    assert (noisy.snr_db, noisy.warnings[0][:5]) == (pytest.approx(8, abs=2), "noisy")
+    assert (
+        assessed(Recording(np.clip(ann.samples / ann.samples.std(), -2, 2), 16000))
+        .warnings[0]
+        .startswith("clipped")
+    )
+    assert assessed(ann, people.says("ann")).warnings == []
+    assert assessed(joined(ann, excerpt(cat, 0, 12))).warnings == [TWO_PEOPLE]
+    assert assessed(cat, earlier=[prepare(ann, model).clip]).warnings == [TWO_PEOPLE]
+    again = [prepare(people.says("ann", take), model).clip for take in range(2)]
+    assert [find_twin(name, again, engine.scorer) for name in ("annie", "ann")] == ["ann", None]

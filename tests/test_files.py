@@ -1,0 +1,169 @@
+"""Recordings, folders and names as people really have them. ffmpeg makes the files."""
+
+import subprocess
+import unicodedata
+
+import numpy as np
+import pytest
+import soundfile
+
+from speakerd.cli.demo import VOICES
+from speakerd.cli.enroll import Enrolling
+from speakerd.cli.options import speakerd as commands
+from speakerd.config.errors import SpeakerdError
+from speakerd.config.settings import Settings
+from speakerd.dsp.files import read_recording
+from speakerd.models.report import recognise
+from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
+from support.speech import by_phone, call, hear_to_end, save, synthetic
+
+TELEPHONE = "highpass=300,aresample=8000"
+SAVED_AS = {
+    "u8.wav": "-c:a pcm_u8",
+    "s24-extensible.wav": "-c:a pcm_s24le -ar 96000",
+    "s32.wav": "-c:a pcm_s32le -ar 44100",
+    "float.WAV": "-c:a pcm_f32le -ar 22050",
+    "double.wav": "-c:a pcm_f64le -ar 11025",
+    "mulaw.wav": "-c:a pcm_mulaw -ar 8000",
+    "alaw.wav": "-c:a pcm_alaw -ar 8000",
+    "gsm.wav": "-c:a libgsm_ms -ar 8000",
+    "x.flac": "-ar 48000 -ac 2",
+    "x.mp3": "-ar 44100 -ac 2",
+    "mp3-named.wav": "-f mp3",
+    "x.opus": "",
+    "x.ogg": "",
+    "x.m4a": "-ar 44100",
+    "x.webm": "",
+    "x.ulaw": "-f mulaw -ar 8000",
+    "x.alaw": "-f alaw -ar 8000",
+    "x.sln": "-f s16le -ar 8000",
+    "x.sln16": "-f s16le -ar 16000",
+    "x.gsm": "-ar 8000",
+    "left-silent.wav": "-af pan=stereo|c1=c0",
+    "inverted.wav": "-af pan=stereo|c0=c0|c1=-1*c0",
+    "surround.wav": "-ac 6",
+    "quiet.wav": "-af volume=-40dB",
+    "clipped.wav": "-af volume=12dB",
+    "offset.wav": "-af volume=0.3,dcshift=0.4",
+    "late.wav": "-af adelay=45s",
+    "phone-at-16.wav": f"-af {TELEPHONE},aresample=16000",
+    "phone-at-48.wav": f"-af {TELEPHONE},aresample=48000",
+}
+
+
+@pytest.fixture(scope="module")
+def clean(people, tmp_path_factory):
+    voice = people.says("ann")
+    soundfile.write(
+        path := tmp_path_factory.mktemp("clean") / "ann.wav",
+        voice.samples * 0.9 / np.abs(voice.samples).max(),
+        16000,
+    )
+    return path
+
+
+def decide(path, engine, channel=None):
+    (report,) = recognise([read_recording(path, channel)], engine, Settings(), every_claim=True)
+    return report.naming.speaker, report.summary()["verified"]
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_file_gives_the_decision_of_the_clean_one(name, clean, engine, needs, tmp_path):
+    needs("ffmpeg")
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", clean, *SAVED_AS[name].split(), tmp_path / name], check=True
+    )
+    assert decide(tmp_path / name, engine) == ("ann", ["ann"])
+
+
+def test_sphere_and_placeholder_lengths(clean, engine, tmp_path):
+    soundfile.write(tmp_path / "x.sph", *soundfile.read(clean), format="NIST")
+    assert decide(tmp_path / "x.sph", engine) == ("ann", ["ann"])
+    data = clean.read_bytes()
+    for length in (
+        b"\xff\xff\xff\xff",
+        b"\x00\x00\x00\x80",
+        bytes(4),
+    ):  # ffmpeg, arecord, a recorder that crashed
+        (tmp_path / "piped.wav").write_bytes(data[:4] + length + data[8:40] + length + data[44:])
+        assert np.array_equal(read_recording(tmp_path / "piped.wav").samples, read_recording(clean).samples)
+
+
+def test_standard_input(clean, real_bank):
+    result = subprocess.run(
+        [SPEAKERD, "identify", "--bank", real_bank, "-"], input=clean.read_bytes(), capture_output=True
+    )
+    assert result.stdout.startswith(b"-: ann (")
+
+
+@pytest.mark.parametrize("take_turns", [False, True])
+def test_two_voices_on_two_channels_need_a_choice(people, engine, tmp_path, take_turns):
+    ann, bob, gap = people.says("ann").samples, people.says("bob").samples, np.zeros(480000 * take_turns)
+    soundfile.write(path := tmp_path / "legs.wav", np.column_stack([np.r_[ann, gap], np.r_[gap, bob]]), 16000)
+    with pytest.raises(SpeakerdError, match="--channel"):
+        read_recording(path)
+    assert [decide(path, engine, channel)[0] for channel in (1, 2)] == ["ann", "bob"]
+    with pytest.raises(SpeakerdError, match="no channel 3"):
+        read_recording(path, 3)
+
+
+def test_a_playlist_in_disguise_opens_nothing(clean, tmp_path):
+    (tmp_path / "real.wav").symlink_to(clean)
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile real.wav\n")
+    with pytest.raises(SpeakerdError, match="cannot"):
+        read_recording(tmp_path / "list.wav")
+
+
+def test_a_folder_with_clutter_and_broken_files(bank, tmp_path):
+    (folder := tmp_path / "calls/deep").mkdir(parents=True)
+    for name in (".DS_Store", "._A.WAV", "A.txt", "Thumbs.db", "empty.wav", "broken.mp3"):
+        (folder / name).write_bytes(b"" if name == "empty.wav" else b"\0\x05\x16\x07 not audio")
+    save(synthetic("slt"), folder / "A.WAV")
+    result = speakerd("identify", "--bank", bank, "--json", folder.parent)
+    assert (result.returncode, [line["speaker"] for line in json_lines(result)]) == (2, ["slt"])
+    assert [
+        name in line
+        for name, line in zip(("broken.mp3", "empty.wav"), result.stderr.splitlines(), strict=True)
+    ] == [True, True]
+    result = speakerd("enroll", "--bank", tmp_path / "new", "--from-dir", folder.parent)
+    assert (result.returncode, result.stdout[:13], len(result.stderr.splitlines())) == (2, "enrolled deep", 3)
+
+
+NAMES = ["Zoë", "李雷", "O'Brien", "007", "a/b", "+", "#", "[bold]x[/]", "'); DROP TABLE clips;--"]
+
+
+async def test_names_stay_text(daemon, client, tmp_path):
+    bank = tmp_path / "bank"
+    (from_macos := tmp_path / "people" / unicodedata.normalize("NFD", "Zoë")).mkdir(parents=True)
+    save(synthetic("slt", "enrol"), from_macos / "a.wav")
+    speakerd("enroll", "--bank", bank, "--from-dir", from_macos.parent)
+    Enrolling(Settings(bank=bank)).run([(name, [VOICES / "rms-call.opus"]) for name in NAMES[1:]])
+    assert [line["id"] for line in json_lines(speakerd("speakers", "--bank", bank, "--json"))] == sorted(
+        NAMES
+    )
+    listing = speakerd("speakers", "--bank", bank, env={"FORCE_COLOR": "1"}).stdout
+    assert all(name in listing for name in NAMES)
+    assert "\x1b" not in listing
+    daemon(bank)
+    for at, name in enumerate(NAMES):
+        await call(client, str(at), by_phone(synthetic("rms" if at else "slt")), name, speed=100)
+    heard = await hear_to_end(client, len(NAMES))
+    assert {(each.claim, each.decision) for each in heard.verifications if each.final} == {
+        (name, "accept") for name in NAMES
+    }
+    assert "printable" in one_line_error(
+        speakerd("verify", "--bank", bank, "a\x1b[2J", VOICES / "slt-call.opus")
+    )
+
+
+def every_command(group=commands, path=()):
+    yield path, group
+    for name, command in getattr(group, "commands", {}).items():
+        yield from every_command(command, (*path, name))
+
+
+def test_every_help_has_an_example_that_parses():
+    for path, command in every_command():
+        words = command.epilog.split("speakerd ", 1)[1].split()
+        assert tuple(words[: len(path)]) == path
+        command.make_context("speakerd", words[len(path) :])

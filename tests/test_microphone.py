@@ -1,0 +1,63 @@
+"""Through real PortAudio."""
+
+import numpy as np
+import pytest
+
+from speakerd.dsp.files import Recording
+from support.microphone import SoundCards
+from support.processes import json_lines, one_line_error, speakerd
+from support.speech import hear_until, joined, next_payload
+from support.wire import mqtt
+
+
+@pytest.fixture
+def cards(tmp_path):
+    return SoundCards(tmp_path)
+
+
+async def test_a_microphone_is_heard_lost_and_heard_again(daemon, real_bank, broker, client, people, cards):
+    async with mqtt(broker) as watcher:
+        await watcher.subscribe("speakerd/room/local/mic/available")
+        with cards.plugged_in(joined(people.says("bob"), 2)):
+            daemon(real_bank, mic="default", env=cards.env)
+            heard = await hear_until(client, lambda heard: heard.turns and heard.turns[-1].speaker)
+        assert (set(heard.names), heard[-1].feed, heard[-1].stream) == ({"bob"}, "local", "mic")
+        assert [await next_payload(watcher, "#") for _ in range(2)] == [b"online", b"offline"]
+        await hear_until(client, lambda heard: ("ended", "microphone_lost") in heard.states)
+        with cards.plugged_in(people.says("ann")):
+            assert await next_payload(watcher, "#") == b"online"
+            assert (await hear_until(client, lambda heard: heard.names)).names == ["ann"]
+
+
+async def test_several_microphones_by_name_and_one_that_is_only_stereo(
+    start, real_bank, broker, client, people, cards, tmp_path
+):
+    (tmp_path / "speakerd.toml").write_text('mic = { hall = "headset", kitchen = "array" }')
+    stereo = Recording(
+        np.column_stack([people.says("cat").samples, people.says("dan").samples]).ravel(), 16000
+    )
+    with cards.plugged_in(people.says("ann"), "usb_headset"), cards.plugged_in(stereo, "array", channels=2):
+        start(
+            "run",
+            "--config",
+            tmp_path / "speakerd.toml",
+            "--bank",
+            real_bank,
+            "--broker",
+            broker.url,
+            env=cards.env,
+        )
+        heard = await hear_until(client, lambda heard: heard.of("hall").names and heard.of("kitchen").names)
+    assert (set(heard.of("hall").names), set(heard.of("kitchen").names)) == ({"ann"}, {"cat"})
+
+
+def test_enrolment_from_the_microphone(bank, people, cards):
+    with cards.plugged_in(people.enrols("ann"), speed=10):
+        assert speakerd("enroll", "--bank", bank, "ann", "--mic", env=cards.env).returncode == 0
+    (line,) = json_lines(speakerd("identify", "--bank", bank, "--json", people.folder("ann") / "test-0.opus"))
+    assert line["speaker"] == "ann"
+
+
+def test_a_missing_microphone_is_a_clear_error(bank, cards):
+    result = speakerd("enroll", "--bank", bank, "ann", "--mic", "nothing", env=cards.env)
+    assert "cannot open the microphone 'nothing'" in one_line_error(result)

@@ -1,0 +1,31 @@
+import numpy as np
+
+from speakerd.dsp.network import Network
+from speakerd.models.training.calibration import upper_quantile
+from speakerd.models.training.descent import gradients
+
+
+def test_gradients_agree_with_finite_differences():
+    random = np.random.default_rng(0)
+    network = Network(
+        [(random.normal(size=shape), random.normal(size=shape[1])) for shape in ((4, 6), (6, 5), (5, 2))]
+    )
+    inputs, targets = random.normal(size=(30, 4)), random.normal(size=(30, 2))
+
+    def loss():
+        return ((network(inputs) - targets) ** 2).sum(1).mean() / 2
+
+    found = gradients(network, (inputs, lambda outputs: outputs - targets))
+    for array, gradient in zip((array for layer in network.layers for array in layer), found, strict=True):
+        direction, before = random.normal(size=array.shape) * 1e-7, loss()
+        array += direction
+        assert np.isclose(loss() - before, (gradient * direction).sum(), rtol=1e-3)
+
+
+def test_quantile_regression_leaves_the_asked_share_above():
+    random = np.random.default_rng(0)
+    spread = random.uniform(1, 3, 200_000)
+    terms, scores = np.column_stack([np.ones_like(spread), spread]), random.normal(0, spread)
+    above = scores > terms @ upper_quantile(terms, scores, 0.01)
+    for half in (spread < 2, spread >= 2):
+        assert 0.007 < above[half].mean() < 0.0115
