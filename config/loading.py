@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from .errors import SpeakerdError
-from .settings import DATABASE_URL, FeedRules, Settings, WyomingProxy
+from .settings import DATABASE_URL, FeedRules, Settings, WyomingProxy, expand_home
 from .text import read_text
 
 _PREFIX = "SPEAKERD_"
@@ -51,7 +51,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise SpeakerdError(f"{path} is not valid TOML: {error}") from error
     for key, value in values.items():
         if _is_path(key, value):
-            values[key] = path.parent / Path(value).expanduser()
+            values[key] = path.parent / expand_home(value)
         elif key in _TABLES and isinstance(value, dict):
             for name, table in value.items():
                 if not isinstance(table, dict):

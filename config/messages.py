@@ -135,6 +135,7 @@ class State(Message):
 
 
 KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
+PUBLIC = (Claim, *KINDS.values(), Enroll, Forget, Reply)
 T = TypeVar("T")
 
 

@@ -1,5 +1,6 @@
 """The settings, and their limits. speakerd.toml explains each."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -37,10 +38,15 @@ def _endpoint(given: Any) -> Any:
     return Endpoint(match[1] or "127.0.0.1", int(match[2]))
 
 
+def expand_home(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, this leaves ~ alone when there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _bank(given: Any) -> Any:
     if not isinstance(given, str | Path):
         raise ValueError("give a file or a postgresql:// URL")
-    return given if DATABASE_URL.match(str(given)) else Path(given).expanduser()
+    return given if DATABASE_URL.match(str(given)) else expand_home(given)
 
 
 def _listed(given: Any) -> Any:
@@ -70,9 +76,10 @@ def _lower(given: Any) -> Any:
 
 
 RecogniserName = Annotated[Literal["adapted", "multicondition", "sphericity"], BeforeValidator(_lower)]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(expand_home)]
 Address = Annotated[Endpoint, NoDecode, BeforeValidator(_endpoint)]
 Level = Annotated[str, AfterValidator(lambda text: check_level(text, "a name"))]
+FeedOrAll = Annotated[str, AfterValidator(lambda text: text if text == "+" else check_level(text, "a feed"))]
 Levels = Annotated[tuple[Level, ...], NoDecode, BeforeValidator(_listed)]
 Prefix = Annotated[str, AfterValidator(_prefix)]
 Decibels = Annotated[float, Field(ge=-10, le=100)]
@@ -145,7 +152,7 @@ class Settings(BaseSettings):
 
     rtp_payload_types: dict[Annotated[int, Field(ge=0, le=127)], RtpFormat] = Field(default_factory=dict)
     wyoming: dict[Level, WyomingProxy] = Field(default_factory=dict)
-    feed: dict[Level | Literal["+"], FeedRules] = Field(default_factory=dict)
+    feed: dict[FeedOrAll, FeedRules] = Field(default_factory=dict)
 
     @property
     def broker_address(self) -> Broker:

@@ -22,7 +22,7 @@ class Load:
         self._busy_s = self._busy_s * kept + busy_s
         self._audio_s = self._audio_s * kept + audio_s
         is_behind = elapsed_s > _BEHIND_S and busy_s > elapsed_s / 2
-        self.lag_s, self._behind_for_s = elapsed_s, (self._behind_for_s + min(elapsed_s, 0.4)) * is_behind
+        self.lag_s, self._behind_for_s = elapsed_s, (self._behind_for_s + min(elapsed_s, 0.5)) * is_behind
 
     @property
     def share(self) -> float:

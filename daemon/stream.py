@@ -38,7 +38,14 @@ class End:
     reason: str
 
 
-Event = Audio | Gap | Break | Claim | End
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Waits for the last call with this id, whose final accept must not come during the new one."""
+
+    after: "Stream"
+
+
+Event = Start | Audio | Gap | Break | Claim | End
 
 
 class Packets(Protocol):

@@ -13,7 +13,7 @@ from ..models.engine import Engine
 from ..models.outbox import Address, Outbox, Publish
 from ..models.session import Session
 from .load import Load
-from .stream import Stream
+from .stream import Start, Stream
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,7 @@ class Streams:
         self.engine, self.settings, self._publish = engine, settings, publish
         self.live: dict[Address, Stream] = {}
         self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
+        self._ending: dict[Address, Stream] = {}
         self.busy = asyncio.Event()  # set while there are any
         self.load = Load()
         self.refusals: Counter[str] = Counter()
@@ -87,14 +88,20 @@ class Streams:
         session = Session(address, self.engine.scorer, self.settings, self._publish)
         stream = self.live[address] = Stream(session, ChannelChooser(self.settings.rules(address[0]).channel))
         self.unfinished[stream] = None
-        session.outbox.send(State, state="started", reason=None)
+        if former := self._ending.get(address):
+            stream.put(Start(after=former))
+        else:
+            self.announce(stream)
         self.busy.set()
         return stream
+
+    def announce(self, stream: Stream) -> None:
+        stream.session.outbox.send(State, state="started", reason=None)
 
     def end(self, stream: Stream, reason: str) -> None:
         if not stream.is_over:
             stream.close(reason)
-            del self.live[stream.session.address]
+            self._ending[stream.session.address] = self.live.pop(stream.session.address)
             if reason != "idle":
                 self._just_ended.add(stream.session.address)
 
@@ -113,6 +120,8 @@ class Streams:
             State, state="refused" if is_refused else "ended", reason=reason, lost_s=lost_s
         )
         del self.unfinished[stream]
+        if self._ending.get(stream.session.address) is stream:
+            del self._ending[stream.session.address]
         stream.events.clear()
         stream.packets = stream.session.listener.input = None
         if stream.on_finished:

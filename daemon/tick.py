@@ -11,7 +11,7 @@ from ..config.messages import Claim
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
 from ..models.session import Session
 from .notify import Notifier
-from .stream import Audio, Break, End, Gap, Stream
+from .stream import Audio, Break, End, Event, Gap, Start, Stream
 from .streams import OVERLOADED, Streams
 
 log = logging.getLogger(__name__)
@@ -133,6 +133,10 @@ class Ticker:
             claims, breaks, ends = [], [], []
             for stream in streams:
                 match event := self._next_event(stream):
+                    case Start() if event.after in self._streams.unfinished:
+                        stream.events.appendleft(event)
+                    case Start():
+                        self._streams.announce(stream)
                     case Audio():
                         self._write(stream, event)
                         written.append(stream.session)
@@ -154,7 +158,7 @@ class Ticker:
                 self._streams.retire(stream, end.reason)
 
     @staticmethod
-    def _next_event(stream: Stream) -> Audio | Gap | Break | Claim | End:
+    def _next_event(stream: Stream) -> Event:
         listener, event = stream.session.listener, stream.events[0]
         if isinstance(event, Audio) and listener.input and listener.source != event.source:
             return Break(stream.holds_turn)

@@ -70,7 +70,7 @@ class Engine:
         return [heard[at] for at in range(len(rows))]
 
     def _answer_claims(self, sessions: Sequence[Session]) -> None:
-        for session, (rows, heard, _) in zip(sessions, self._ask(sessions), strict=True):
+        for session, (rows, heard) in zip(sessions, self._ask(sessions), strict=True):
             session.verify(*(None if row is None else heard[row] for row in (rows.voice, rows.recent)))
 
     def change_bank(self, scorer: Scorer, sessions: Sequence[Session]) -> None:
@@ -126,8 +126,8 @@ class Engine:
                 return cut
         return None
 
-    def _ask(self, sessions: Sequence[Session]) -> Iterator[tuple[Rows, dict[int, Heard], float | None]]:
-        """For each session: its rows, their scores, and whether its recent speech is the same voice."""
+    def _ask(self, sessions: Sequence[Session]) -> Iterator[tuple[Rows, dict[int, Heard]]]:
+        """For each session: its rows, and their scores."""
         for start in range(0, len(sessions), _BATCH_LOOKS):
             batch: list[Floats] = []
             asked = [session.ask(batch) for session in sessions[start : start + _BATCH_LOOKS]]
@@ -136,6 +136,7 @@ class Engine:
             heard, ratios = (
                 self.scorer.hear(np.array(batch), questions, pairs) if batch else ({}, np.empty(0))
             )
-            same_voice = iter(ratios.tolist())
+            for (_, recent), ratio in zip(pairs.tolist(), ratios.tolist(), strict=True):
+                heard[recent].same_voice = ratio
             for rows, _ in asked:
-                yield rows, heard, next(same_voice) if rows.pair else None
+                yield rows, heard

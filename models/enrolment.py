@@ -28,7 +28,7 @@ TWO_PEOPLE = "the recordings seem to hold two people"
 _KEPT_SILENCE_FRAMES = 25  # on either side of speech, so that the gate finds its floor again
 _NOISY_DB = 12
 _CLIPPED_SHARE = 0.005
-_TWO_PEOPLE_RATIO = -5.0
+_TWO_PEOPLE_RATIO = -2.0
 _LEAST_PART_CHUNKS = 6
 _TWIN_RATE = 0.001  # of enrolments that may get that warning by chance
 

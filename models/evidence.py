@@ -11,8 +11,8 @@ _SECOND = 50
 _LEAST_SETTLED = 70
 _MOST_RECENT = 250
 # Log-likelihood ratios for "the same voice". Between the two, more speech is awaited.
-_SAME, _CHANGED = 2.5, -3.5
-_CHANGED_AT_LAST = -1.5
+_SAME, _CHANGED = 2.5, -3.0
+_CHANGED_AT_LAST = -0.5
 
 
 def frames_in(evidence: Floats | None) -> float:

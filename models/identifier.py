@@ -6,7 +6,7 @@ from . import rules
 from .outbox import Outbox, Span
 from .rules import Heard, Naming
 
-_UNNAMED_HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
+_HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
 _NOTHING = (Naming("not_enough_speech"), Span())
 
 
@@ -17,8 +17,10 @@ class Identifier:
         self._naming: Naming | None = None
         self._latest = self._settled = _NOTHING
         self._recent: Heard | None = None
-        # A stranger's every turn is another chance of a false name, so a run of them raises the bar.
-        self._unnamed_turns = 0.0
+        # Every turn is another chance of a false name, so a run of them raises the bar. For someone
+        # who has been named on this stream, only the unnamed ones count.
+        self._turns = self._unnamed_turns = 0.0
+        self._familiar: set[str | None] = set()
         self._last_turn_end = 0
 
     @property
@@ -28,8 +30,12 @@ class Identifier:
     def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
         if recent and recent.frames < turn.frames:
             self._recent = recent
-        rate_each = self._rate / (1 + self._unnamed_turns) / max(enrolled, 1)
-        self._latest = (rules.name(turn, rate_each, self.speaker, self._recent), span)
+
+        def rate_for(speaker: str) -> float:
+            chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
+            return self._rate / enrolled / chances
+
+        self._latest = (rules.name(turn, rate_for, self.speaker, self._recent), span)
         self._tell(*self._latest, final=final)
 
     def settle(self) -> None:
@@ -61,7 +67,9 @@ class Identifier:
             self._outbox.decide(Identification, span, turn=self._turn, final=final, **vars(naming))
         if final:
             self._last_turn_end, elapsed = max(span.end, self._last_turn_end), span.end - self._last_turn_end
-            self._unnamed_turns *= 0.5 ** (max(elapsed, 0) / _UNNAMED_HALF_LIFE_FRAMES)
-            self._unnamed_turns += naming.decision == "unknown"
+            kept = 0.5 ** (max(elapsed, 0) / _HALF_LIFE_FRAMES)
+            self._turns = self._turns * kept + (naming.decision != "not_enough_speech")
+            self._unnamed_turns = self._unnamed_turns * kept + (naming.decision == "unknown")
+            self._familiar.add(naming.speaker)
             self._turn += 1
             self._naming = self._recent = None

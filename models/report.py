@@ -62,7 +62,7 @@ class Report(Session):
         elif self.wants_everyone:
             self._attempts, self._is_counted = self._attempts + (not self._is_counted), True
             if recent:
-                self._doubted = (recent.scores.ratio < rules.DOUBT_RATIO) & recent.is_scored
+                self._doubted = recent.scores.ratio < recent.doubt_line(self._doubted)
             rate = self._settings.false_accept_rate
             thresholds = rules.accept_thresholds(voice.scores, rate, self._attempts, self.verified)
             self.verified = (voice.scores.ratio >= thresholds) & ~self._doubted
@@ -86,7 +86,7 @@ class Report(Session):
             return Naming("not_enough_speech")
         named = {turn.speaker for turn in self.turns} - {None}
         rate_each = self._settings.false_name_rate / max(len(self.roster.panel.speakers), 1)
-        naming = rules.name(self.whole, rate_each, min(named, key=str) if len(named) == 1 else None)
+        naming = rules.name(self.whole, lambda _: rate_each, min(named, key=str) if len(named) == 1 else None)
         # A conversation has no one speaker, however much one of them says.
         return Naming("unknown", None, naming.score, naming.runner_up) if len(named) > 1 else naming
 

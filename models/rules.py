@@ -1,8 +1,10 @@
 """The decision rule: from calibrated scores to a name or an accept, within the users' error rates."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +14,18 @@ from .calibration import Scores
 from .recogniser import FRAMES, SPEECH_SUM
 
 LEAST_FRAMES = 30
-DOUBT_RATIO = -3.0  # below this, the latest speech alone is clearly not the speaker's
 
 # A stream is looked at again and again, so each look gets a share of the rate. Successive scores
 # are so alike that these shares hold for calls of any length; docs/accuracy.md has the measurements.
-_ACCEPT_SHARE = 0.2
-_NAME_SHARE = 0.3
+_ACCEPT_SHARE = 0.14
+_NAME_SHARE = 0.18
 _SLACK_DECADES = 0.7  # a decision, once made, survives this much of a dip
 _LEAST_RATIO = 0.5  # however lenient the rate, the evidence must favour the speaker
 _LEAST_LEAD = 1.5  # over the runner-up
 _REJECT_RATIO = -3.0
+_DOUBT_RATIO = 1.0
+_MOST_VOUCHING = 2.5  # what sounding like the speech before can make up for
+_CLEARING_RATIO = 1.5
 _LEAST_SPEECHLIKE = 1.0  # the gate's mean log-odds
 
 
@@ -49,6 +53,7 @@ class Heard:
     panel: Panel
     scores: Scores
     is_scored: bool = True  # if not, the recogniser could make nothing of it
+    same_voice: float = 0  # of a stream's latest speech: the ratio for its being the voice before it
 
     @property
     def frames(self) -> float:
@@ -62,9 +67,14 @@ class Heard:
             and is_speech(self.frames, self.quality[SPEECH_SUM])
         )
 
-    def doubts(self, speaker: str) -> bool:
+    def doubt_line(self, was_doubted: Mask | bool) -> Any:
+        """Below this, the latest speech is not a speaker's. A doubt lasts until speech clearly is theirs."""
+        line = _DOUBT_RATIO - min(self.same_voice, _MOST_VOUCHING) if self.is_scored else -math.inf
+        return np.where(was_doubted, max(line, _CLEARING_RATIO), line)
+
+    def doubts(self, speaker: str, was_doubted: bool = False) -> bool:
         place = self.panel.places.get(speaker)
-        return place is not None and self.is_scored and bool(self.scores.ratio[place] < DOUBT_RATIO)
+        return place is not None and bool(self.scores.ratio[place] < self.doubt_line(was_doubted))
 
 
 def _threshold(scores: Scores, rate: float, is_held: Mask | bool) -> Floats:
@@ -91,10 +101,12 @@ class Naming:
     runner_up: RunnerUp | None = None
 
 
-def name(heard: Heard, rate_each: float, held: str | None = None, recent: Heard | None = None) -> Naming:
+def name(
+    heard: Heard, rate_for: Callable[[str], float], held: str | None = None, recent: Heard | None = None
+) -> Naming:
     """The best speaker, if a stranger would match nobody that well.
 
-    `rate_each` is the false-name rate shared out among the speakers, and `held` the name given so far.
+    `rate_for` gives a speaker's share of the false-name rate, and `held` is the name given so far.
     """
     speakers, ratios = heard.panel.speakers, heard.scores.ratio
     if not heard.is_enough:
@@ -105,7 +117,7 @@ def name(heard: Heard, rate_each: float, held: str | None = None, recent: Heard 
     speaker, score = speakers[best], round(float(ratios[best]), 3)
     runner_up = RunnerUp(speakers[others[0]], round(float(ratios[others[0]]), 3)) if others else None
     if (
-        score >= _threshold(heard.scores[best], rate_each * _NAME_SHARE, speaker == held)
+        score >= _threshold(heard.scores[best], rate_for(speaker) * _NAME_SHARE, speaker == held)
         and (runner_up is None or score - runner_up.score >= _LEAST_LEAD)
         and not (recent and recent.doubts(speaker))
     ):

@@ -47,14 +47,13 @@ class Session:
         wanted = (claim.speaker if claim else None, self.identifier.speaker)
         return rows, Question(self.roster, scored, wanted, self.wants_everyone)
 
-    def look(
-        self, rows: Rows, heard: Mapping[int, Heard], same_voice: float | None, *, ends_turn: bool
-    ) -> None:
+    def look(self, rows: Rows, heard: Mapping[int, Heard], *, ends_turn: bool) -> None:
         """Decide on the rows that were asked about, now scored."""
         turn, voice, recent = (
             None if row is None else heard[row] for row in (rows.turn, rows.voice, rows.recent)
         )
         assert turn
+        same_voice = recent.same_voice if recent else None
         has_changed = same_voice is not None and self.evidence.has_changed(same_voice)
         if recent and has_changed:
             if turn.frames > recent.frames:
@@ -73,14 +72,17 @@ class Session:
             self.evidence.turn = None
 
     def change_speaker(self) -> None:
-        self.verifier.change_speaker()
+        self.verifier.change_speaker(self._voice_span)
+
+    @property
+    def _voice_span(self) -> Span:
+        return Span(self.evidence.voice_frames, self._voice_start, self._end)
 
     def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
         self.identifier.hear(turn, recent, span, len(self.roster.panel.speakers), final=final)
 
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
-        span = Span(self.evidence.voice_frames, self._voice_start, self._end)
-        self.verifier.hear(voice, recent, span, self.roster.panel)
+        self.verifier.hear(voice, recent, self._voice_span, self.roster.panel)
 
     def abandon(self, reason: str) -> None:
         """Make the decisions final without having heard the rest."""

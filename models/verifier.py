@@ -40,7 +40,8 @@ class Verifier:
         """For another claim, voice or voiceprint. It counts once it has been scored."""
         self._is_counted = self._is_held = self._is_doubted = False
 
-    def change_speaker(self) -> None:
+    def change_speaker(self, span: Span) -> None:
+        self._span = span
         self.start_attempt()
         self.withdraw("speaker_changed")
 
@@ -65,7 +66,7 @@ class Verifier:
         self._attempts += not self._is_counted
         self._is_counted = True
         if recent:
-            self._is_doubted = recent.doubts(speaker)
+            self._is_doubted = recent.doubts(speaker, self._is_doubted)
         scores = voice.scores[voice.panel.places[speaker]]
         ratio = float(scores.ratio)
         threshold = float(rules.accept_thresholds(scores, self._rate, self._attempts, self._is_held))

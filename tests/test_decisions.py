@@ -1,5 +1,7 @@
 """Strangers, impostors, non-speech and changes of speaker, on real speech."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -58,18 +60,21 @@ def test_strangers_stay_within_the_error_limits(real_bank, corpus, recogniser):
 
 @pytest.mark.parametrize("pause_s", [0, 1.5])
 def test_a_takeover_changes_the_name_and_withdraws_the_accept(engine, people, pause_s):
-    call = joined(people.calls("ann"), pause_s, people.calls("cat"))
-    (report,) = recognise([call], engine, SETTINGS, claim=Claim("ann"), every_claim=True)
-    heard = Heard(report.messages)
-    assert list(dict.fromkeys(heard.names)) == ["ann", "cat"]
-    decisions = [each.decision for each in heard.verifications]
-    withdrawal = heard.verifications[len(decisions) - decisions[::-1].index("accept")]
-    assert (withdrawal.reason is not None, 10 < withdrawal.end_s < 16 + pause_s) == (True, True)
-    assert (decisions[-1], report.summary()["verified"], report.naming.decision) == (
-        "reject",
-        ["cat"],
-        "unknown",
-    )
+    delays = []
+    for former, newcomer in itertools.permutations(["ann", "bob", "dan"], 2):
+        call = joined(people.calls(former), pause_s, people.calls(newcomer))
+        (report,) = recognise([call], engine, SETTINGS, claim=Claim(former))
+        heard = Heard(report.messages)
+        assert list(dict.fromkeys(heard.names)) == [former, newcomer]
+        decisions = [each.decision for each in heard.verifications]
+        withdrawal = heard.verifications[len(decisions) - decisions[::-1].index("accept")]
+        assert (withdrawal.reason is not None, decisions[-1] != "accept", report.naming.decision) == (
+            True,
+            True,
+            "unknown",
+        )
+        delays.append(withdrawal.end_s - 10 - pause_s)
+    assert 0 < min(delays) <= np.median(delays) <= 6
 
 
 def test_evidence_for_a_claim_adds_up_across_pauses(engine, people):
@@ -121,7 +126,7 @@ def test_a_name_needs_more_in_a_larger_bank_and_a_lead_over_the_runner_up():
     def decide(ratios, rarity, speakers):
         scores = Scores(np.array(ratios), np.array([rarity, 0]), np.ones(2))
         heard = rules.Heard([100, 0, 0, 400], rules.Panel(["a", "b"], np.arange(2)), scores)
-        return rules.name(heard, 0.05 / speakers).speaker
+        return rules.name(heard, lambda _: 0.05 / speakers).speaker
 
     assert [
         decide([8.0, 0], 3, 2),

@@ -9,7 +9,7 @@ import soundfile
 
 from speakerd.cli.demo import VOICES
 from speakerd.cli.enroll import Enrolling
-from speakerd.cli.options import speakerd as commands
+from speakerd.cli.main import speakerd as commands
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.settings import Settings
 from speakerd.dsp.files import read_recording

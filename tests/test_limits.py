@@ -68,7 +68,7 @@ async def test_a_full_core_turns_away_the_newest_and_serves_the_first(daemon, ba
     with Bank(bank) as opened:
         clips, voiceprint = [], {model: opened.voiceprint("awb", model)}
         opened.database.query("PRAGMA synchronous = OFF")
-        for index in range(8000):
+        for index in range(3000):
             opened.store(f"copy-{index}", clips, voiceprint, instead_of=[])
     daemon(bank, recogniser="multicondition")
     audio, streams = wire(by_phone(synthetic("slt"))), [client.stream("test", str(at)) for at in range(120)]

@@ -30,7 +30,7 @@ from support.wire import mqtt
 
 @pytest.mark.parametrize("recogniser", RECOGNISERS)
 async def test_a_change_to_the_bank_leaves_no_gap_in_a_stream(daemon, bank, client, recogniser):
-    process, audio = daemon(bank, recogniser=recogniser), wire(by_phone(synthetic("slt")))
+    process, audio = daemon(bank, recogniser=recogniser, turn_silence_s=60), wire(by_phone(synthetic("slt")))
     async with client.stream("test", "through") as stream:
         await stream.claim("slt")
         await stream.send(audio[:40000])

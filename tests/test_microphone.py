@@ -29,26 +29,20 @@ async def test_a_microphone_is_heard_lost_and_heard_again(daemon, real_bank, bro
             assert (await hear_until(client, lambda heard: heard.names)).names == ["ann"]
 
 
-async def test_several_microphones_by_name_and_one_that_is_only_stereo(
+async def test_several_microphones_by_name_with_a_chosen_channel(
     start, real_bank, broker, client, people, cards, tmp_path
 ):
-    (tmp_path / "speakerd.toml").write_text('mic = { hall = "headset", kitchen = "array" }')
-    stereo = Recording(
-        np.column_stack([people.says("cat").samples, people.says("dan").samples]).ravel(), 16000
+    (config := tmp_path / "speakerd.toml").write_text(
+        'mic = { hall = "default", kitchen = "array" }\nfeed.local.channel = 2'
     )
-    with cards.plugged_in(people.says("ann"), "usb_headset"), cards.plugged_in(stereo, "array", channels=2):
-        start(
-            "run",
-            "--config",
-            tmp_path / "speakerd.toml",
-            "--bank",
-            real_bank,
-            "--broker",
-            broker.url,
-            env=cards.env,
-        )
+    hall, kitchen = (
+        Recording(np.column_stack([people.says("dan").samples, people.says(name).samples]).ravel(), 16000)
+        for name in ("ann", "bob")
+    )
+    with cards.plugged_in(hall, channels=2), cards.plugged_in(kitchen, "usb_array", channels=2):
+        start("run", "--config", config, "--bank", real_bank, "--broker", broker.url, env=cards.env)
         heard = await hear_until(client, lambda heard: heard.of("hall").names and heard.of("kitchen").names)
-    assert (set(heard.of("hall").names), set(heard.of("kitchen").names)) == ({"ann"}, {"cat"})
+    assert (set(heard.of("hall").names), set(heard.of("kitchen").names)) == ({"ann"}, {"bob"})
 
 
 def test_enrolment_from_the_microphone(bank, people, cards):

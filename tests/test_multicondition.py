@@ -47,7 +47,9 @@ def test_enrolment_at_one_rate_serves_the_other(people, tmp_path, recogniser, en
     enrolments = [people.enrols(name) for name in names]
     sources = [[by_phone(each) if enrolled_by_phone else each] for each in enrolments]
     Enrolling(settings).run(list(zip(names, sources, strict=True)))
-    tests = [people.says(name) if enrolled_by_phone else people.calls(name) for name in names]
+    tests = [
+        people.reads_on(name) if enrolled_by_phone else by_phone(people.reads_on(name)) for name in names
+    ]
     for name, report in zip(
         names, recognise(tests, load_engine(settings), settings, every_claim=True), strict=True
     ):

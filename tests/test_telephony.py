@@ -124,7 +124,7 @@ async def test_a_new_call_on_a_reused_rtp_port_inherits_no_accept(
     await stream.end()
     heard = await hear_to_end(client, 2)
     assert heard.states == [("ended", "replaced"), ("started", None), ("ended", "end")]
-    assert heard.verifications[-1].decision == "reject"
+    assert (set(heard.names), heard.verifications[-1].score < 0) == ({"bob"}, True)
     assert "accept" not in {each.decision for each in heard.verifications}
 
 
@@ -211,13 +211,14 @@ async def test_two_legs_in_wav_messages_are_never_mixed(daemon, real_bank, clien
     assert "channels hold different sounds" in process.log
 
 
-async def test_garbage_and_idleness_close_only_their_own_connection(daemon, real_bank, client, people):
+async def test_garbage_closes_only_its_own_connection(daemon, real_bank, client, people):
     tcp, web, proxy = free_port(), free_port(), free_port()
     async with await asyncio.start_server(lambda *pair: upstream.append(pair), "127.0.0.1") as service:
         upstream, address = [], service.sockets[0].getsockname()[1]
         rooms = f'{{"hall": {{"listen": {proxy}, "upstream": {address}}}}}'
-        process = daemon(real_bank, audiosocket=tcp, websocket=web, wyoming=rooms, stream_idle_s=2)
+        process = daemon(real_bank, audiosocket=tcp, websocket=web, wyoming=rooms)
         _, good = await asyncio.open_connection("127.0.0.1", tcp)
+        good.write(audiosocket(0x01, (good_id := uuid.uuid4()).bytes))
         named = audiosocket(0x01, uuid.uuid4().bytes)
         bad = [
             (tcp, b"GET / HTTP/1.1\r\n\r\n"),
@@ -226,7 +227,6 @@ async def test_garbage_and_idleness_close_only_their_own_connection(daemon, real
             (web, b"\x00\xff garbage\r\n\r\n"),
             (proxy, b"garbage\n"),
             (proxy, b'{"type": "audio-chunk", "payload_length": 99999999999}\n'),
-            (tcp, named),
         ]
         for count, (port, data) in enumerate(bad, 1):
             reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -234,11 +234,9 @@ async def test_garbage_and_idleness_close_only_their_own_connection(daemon, real
             await asyncio.wait_for(reader.read(), 10)
             writer.close()
             await asyncio.to_thread(process.wait_for_log, "closed a", count)
-            if count == 5:
-                good.write(audiosocket(0x01, (good_id := uuid.uuid4()).bytes))
-                good.writelines(
-                    [*(audiosocket(0x10, f) for f in frames(linear(people.calls("ann")))), audiosocket(0)]
-                )
+        good.writelines(
+            [*(audiosocket(0x10, f) for f in frames(linear(people.calls("ann")))), audiosocket(0)]
+        )
         for message in ("not json", b"x" * 70000):
             async with connect(f"ws://127.0.0.1:{web}/twilio", proxy=None) as websocket:
                 await websocket.send(message)
@@ -246,11 +244,24 @@ async def test_garbage_and_idleness_close_only_their_own_connection(daemon, real
                     await websocket.recv()
         with pytest.raises(InvalidStatus, match="403"):
             await connect(f"ws://127.0.0.1:{web}/twilio", origin="https://page.example", proxy=None)
-        heard = await hear_to_end(client, 4)
+        heard = await hear_to_end(client, 3)
         for _, writer in [*upstream, (None, good)]:
             writer.close()
     assert set(heard.of(str(good_id)).names) == {"ann"}
     assert process.log.count("closed a") == len(bad) + 3
+
+
+async def test_idle_connections_and_those_past_the_limit_are_closed(daemon, bank, port):
+    process = daemon(bank, audiosocket=port, websocket=(web := free_port()), stream_idle_s=1, max_streams=1)
+    async with connect(f"ws://127.0.0.1:{web}/twilio", proxy=None) as websocket:
+        with pytest.raises(ConnectionClosed):
+            await asyncio.wait_for(websocket.recv(), 10)
+    connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(66)]
+    connections[0][1].write(audiosocket(0x01, uuid.uuid4().bytes))
+    await asyncio.to_thread(process.wait_for_log, "AudioSocket: it was idle")
+    assert process.log.count("there are too many") == 1
+    for _, writer in connections:
+        writer.close()
 
 
 def test_listeners_are_off_until_configured_and_then_on_loopback(daemon, bank, port):

@@ -26,7 +26,7 @@ def binding(name: str, endpoint: Endpoint) -> Iterator[None]:
 
 
 def log_closed(name: str, reason: object) -> None:
-    log.warning("%s", printable(f"closed a {name} connection: {reason}"))
+    log.warning("%s", printable(f"closed a connection for {name}: {reason}"))
 
 
 @contextlib.asynccontextmanager

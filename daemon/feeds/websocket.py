@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncIterator
 from http import HTTPStatus
-from typing import Any
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK
@@ -25,14 +23,11 @@ def _is_twilio(path: str) -> bool:
     return path.rstrip("/") == f"/{twilio.FEED}"
 
 
-class _HandshakeLog(logging.LoggerAdapter[logging.Logger]):
-    """Turns the library's tracebacks into one line, and silences the rest."""
-
-    def isEnabledFor(self, level: int) -> bool:  # noqa: N802
-        return False
-
-    def error(self, msg: object, *_: object, **__: Any) -> None:
-        log_closed("WebSocket", msg)
+class _Connection(ServerConnection):
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.request is None:
+            log_closed("WebSocket", "it sent no WebSocket request")
+        super().connection_lost(exc)
 
 
 class _Listener:
@@ -109,7 +104,7 @@ async def listen_for_websockets(endpoint: Endpoint, streams: Streams) -> AsyncIt
             open_timeout=GREETING_S,
             close_timeout=0.2,
             ping_interval=None,
-            logger=_HandshakeLog(logging.getLogger(__name__)),
+            create_connection=_Connection,
             backlog=1024,
         )
     try:

@@ -23,21 +23,17 @@ class SoundCards:
         self._config.write_text("".join(self._devices.values()))
 
     @contextlib.contextmanager
-    def plugged_in(self, recording, name="default", speed=4, channels=None):
-        """Plays the recording round and round. With `channels`, it offers exactly that many."""
+    def plugged_in(self, recording, name="default", speed=4, channels=1):
+        """Plays the recording round and round."""
         os.mkfifo(path := self._folder / f"{name}.fifo")
         fifo, stop, audio = os.open(path, os.O_RDWR | os.O_NONBLOCK), threading.Event(), wire(recording)
-        slave = "{ type null }"
-        if channels:
-            bindings = " ".join(f"{at} {{ slave a; channel {at} }}" for at in range(channels))
-            slave = f"{{ type multi; slaves.a {{ pcm {slave}; channels {channels} }}; bindings {{ {bindings} }} }}"
         self._devices[name] = (
-            f'pcm.!{name} {{ type file; slave.pcm {slave}; file "/dev/null"; infile "{path}" }}\n'
+            f'pcm.!{name} {{ type file; slave.pcm {{ type null }}; file "/dev/null"; infile "{path}" }}\n'
         )
         self._write_config()
 
         def play():
-            position, size = 0, 1600 * (channels or 1)  # what one read takes
+            position, size = 0, 1600 * channels  # what one read takes
             while not stop.is_set():
                 with contextlib.suppress(BlockingIOError):
                     os.write(fifo, audio[position : position + size])
