@@ -9,7 +9,7 @@ from .gate import Gate
 from .pcm import AudioFormat
 from .types import BLOCK_FRAMES, FRAMES_PER_SECOND
 
-BATCH_BLOCKS = 200  # of all streams together: more would spill out of the cache
+BATCH_BLOCKS = 300  # of all streams together: more would spill out of the cache
 
 
 class Listener:

@@ -17,7 +17,7 @@ from .rules import Heard, Panel
 from .store import Model
 
 _SCORED_IN_FULL = 300  # with more speakers than this, only the likeliest are scored exactly
-_CANDIDATES = 24
+_CANDIDATES = 10
 _NO_PAIRS = np.empty((0, 2), np.intp)
 
 

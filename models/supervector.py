@@ -96,7 +96,8 @@ class Space:
         return np.array(fields, self.voiceprint_layout)
 
     def embed(self, vectors: Floats) -> "Embedded":
-        nuisance, axes = np.split(vectors @ self._projection.T, [len(self.nuisance)], 1)
+        # With the few rows on the right, BLAS takes half the time.
+        nuisance, axes = np.split((self._projection @ vectors.T).T, [len(self.nuisance)], 1)
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
         cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
         spread = np.sqrt(cohort.var(1, keepdims=True) + self.cohort_variance)
@@ -130,7 +131,7 @@ class Embedded:
         if roughly:
             cosines = (subset(gallery.sketches, columns) @ _sketch(vectors).T).T
         else:
-            cosines = vectors @ subset(gallery.vectors, columns).astype(np.float32, copy=False).T
+            cosines = (subset(gallery.vectors, columns).astype(np.float32, copy=False) @ vectors.T).T
             cosines *= subset(gallery.scale, columns)
         cosines /= self.lengths[rows]
         from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
