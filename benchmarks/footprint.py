@@ -45,10 +45,10 @@ def run(material: Material) -> None:
                 material.settings(4), broker, SPEAKERD_MIC="default", ALSA_CONFIG_PATH=config
             ) as process:
                 began = time.monotonic()
-                for tick in range((2 + _WATCH_S) * 20):
-                    before = process.cpu_s() if tick == 40 else before
-                    microphone.write(audio[tick * 1600 :][:1600])
-                    time.sleep(max(began + (tick + 1) / 20 - time.monotonic(), 0))
+                for tick in range((2 + _WATCH_S) * 10):
+                    before = process.cpu_s() if tick == 20 else before
+                    microphone.write(audio[tick * 3200 :][:3200])
+                    time.sleep(max(began + (tick + 1) / 10 - time.monotonic(), 0))
                 assert counts[material.callers[0].name]
                 report("one microphone, with speech throughout", _usage(process, before))
 

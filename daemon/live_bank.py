@@ -17,7 +17,7 @@ from .streams import Streams
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.4
+_POLL_S = 0.7
 _RETRY_S = 1.0
 
 T = TypeVar("T")

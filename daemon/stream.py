@@ -66,6 +66,7 @@ class Tap(Protocol):
 class Stream:
     session: Session
     channels: ChannelChooser
+    wake: Callable[[], None]  # the tick
     events: deque[Event] = field(default_factory=deque)
     on_finished: Callable[[], None] | None = None
     packets: Packets | None = None
@@ -81,7 +82,8 @@ class Stream:
     direct: AudioFormat | None = None  # audio in this format can go straight to the listener
 
     def write(self, source: AudioFormat, data: bytes) -> None:
-        self.was_heard = True
+        if not self.was_heard:
+            self.stir()
         if source == self.direct:
             self.session.listener.write(source, data)
         elif not self.is_over:
@@ -97,7 +99,12 @@ class Stream:
     def put(self, event: Event) -> None:
         if not self.is_over:
             self.events.append(event)
-            self.direct, self.was_heard = None, True
+            self.direct = None
+            self.stir()
+
+    def stir(self) -> None:
+        self.was_heard = True
+        self.wake()
 
     def claim(self, claim: Claim) -> None:
         """RTP has no hang-up, so after a silence only the next packet tells whose claim this is."""
@@ -111,7 +118,8 @@ class Stream:
         self.put(Break())
 
     def resume(self) -> None:
-        self.is_paused, self.was_heard = False, True
+        self.is_paused = False
+        self.stir()
 
     def close(self, reason: str) -> None:
         """For Streams, which then takes it off the register."""

@@ -53,7 +53,7 @@ class Streams:
         self.live: dict[Address, Stream] = {}
         self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
         self._ending: dict[Address, Stream] = {}
-        self.busy = asyncio.Event()  # set while there are any
+        self.stirred = asyncio.Event()  # set when any has work for the tick
         self.load = Load()
         self.refusals: Counter[str] = Counter()
         self.lost_s = 0.0
@@ -86,13 +86,14 @@ class Streams:
             self.refuse(address, "max_streams" if is_at_limit else OVERLOADED, is_counted=True)
             return None
         session = Session(address, self.engine.scorer, self.settings, self._publish)
-        stream = self.live[address] = Stream(session, ChannelChooser(self.settings.rules(address[0]).channel))
+        channels = ChannelChooser(self.settings.rules(address[0]).channel)
+        stream = self.live[address] = Stream(session, channels, self.stirred.set)
         self.unfinished[stream] = None
         if former := self._ending.get(address):
             stream.put(Start(after=former))
         else:
             self.announce(stream)
-        self.busy.set()
+        stream.stir()
         return stream
 
     def announce(self, stream: Stream) -> None:
@@ -126,8 +127,6 @@ class Streams:
         stream.packets = stream.session.listener.input = None
         if stream.on_finished:
             stream.on_finished()
-        if not self.unfinished:
-            self.busy.clear()
 
     def abandon(self, stream: Stream, reason: str) -> None:
         """Stop listening to a stream in the middle. What goes unheard cannot be vouched for."""

@@ -21,6 +21,7 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 
 _FAIR_BLOCKS = 6  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
+_QUIET_TICK_S = 0.1
 _EVENT_ROUNDS = 8
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
@@ -38,17 +39,20 @@ class Ticker:
         streams, load = self._streams, self._streams.load
         cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
         while True:
-            if not streams.busy.is_set():
+            if not (self._backlog or streams.stirred.is_set()):
+                is_idle = not streams.unfinished
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(notifier.watchdog_interval_s):
-                        await streams.busy.wait()
-                load.record(time.monotonic() - self.ticked_at, 0, 0)
-                load.lag_s, self.ticked_at = 0, time.monotonic()
+                    async with asyncio.timeout(notifier.watchdog_interval_s if is_idle else _QUIET_TICK_S):
+                        await streams.stirred.wait()
+                if is_idle:
+                    load.record(time.monotonic() - self.ticked_at, 0, 0)
+                    self.ticked_at = time.monotonic()
             # Never straight away, so that the feeds get their turn under any load.
             wait_s = 0 if self._backlog else self.ticked_at + load.tick_s - time.monotonic()
             await asyncio.sleep(max(wait_s, 0.001))
             began = time.monotonic()
             elapsed_s, self.ticked_at = began - self.ticked_at, began
+            streams.stirred.clear()
             feeds_s = time.thread_time() - cpu_s
             self.tick(min(elapsed_s, _MOST_QUIET_S))
             # Our own work counts by the clock, since other programs may be taking the core from us.

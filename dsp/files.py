@@ -8,7 +8,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-import av
 import numpy as np
 
 from ..config.errors import SpeakerdError
@@ -20,6 +19,7 @@ STANDARD_INPUT = Path("-")
 PIECE_S = 20
 
 _MAX_PIPED_BYTES = 1 << 30
+_WAV_PACKET_BYTES = "262144"  # the usual tiny packets cost more than recognising them
 _HEADERLESS = {  # as Asterisk names them
     ".ulaw": ("mulaw", 8000),
     ".alaw": ("alaw", 8000),
@@ -57,9 +57,13 @@ def _open(path: Path) -> BinaryIO:
 
 
 def _decode(path: Path, chooser: ChannelChooser) -> Iterator[Recording]:
+    import av
+
     name, rate = _HEADERLESS.get(path.suffix.lower(), (None, 0))
     # A playlist in disguise must not open other files or the network.
-    options = {"protocol_whitelist": "none"} | ({"sample_rate": str(rate)} if name else {})
+    options = {"protocol_whitelist": "none", "max_size": _WAV_PACKET_BYTES} | (
+        {"sample_rate": str(rate)} if name else {}
+    )
     with _open(path) as file, av.open(file, "r", name, options, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise SpeakerdError("it holds no audio")
@@ -79,6 +83,8 @@ def _decode(path: Path, chooser: ChannelChooser) -> Iterator[Recording]:
 
 def read_pieces(path: Path, channel: int | None = None) -> Iterator[Recording]:
     """PIECE_S at a time, so that a file of any length fits in memory."""
+    import av  # a daemon reads no files, and is spared its memory
+
     try:
         yield from _decode(path, ChannelChooser(channel))
     except (OSError, av.FFmpegError) as error:

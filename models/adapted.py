@@ -25,15 +25,17 @@ from .recogniser import (
     Probe,
     Recogniser,
     Voiceprints,
+    highest,
     is_wide,
     quality,
     subset,
     voiceprint_layout,
 )
-from .supervector import Gallery, Space
+from .supervector import Gallery, Precision, Space
 
 _CEPSTRA = 17
 _CURVATURES = 12
+_SKETCH_KEEPS = 500  # speakers of a large bank, for a closer look
 _SHARPNESS = 1.3  # of the posteriors, which the enhancer learned softened
 # A frame's features: a 1 that counts it, those of the telephone band, then those of the band above.
 NARROW_DIMS = 2 * _CEPSTRA + _CURVATURES + 2
@@ -118,19 +120,22 @@ class _Probe(Probe):
         self._narrow = _Band(adapted.narrow, adapted.statistics, evidence, ~wide | ~adapted.has_wide.all())
         self._wide = _Band(adapted.wide, adapted.statistics, evidence, wide)
 
-    def scores(self, rows: Ints, columns: Ints, *, roughly: bool = False) -> Floats:
+    def scores(self, rows: Ints, columns: Ints, precision: Precision = "exact") -> Floats:
         scores = np.empty((len(rows), len(columns)), np.float32)
         usable = (np.ones(1, bool), subset(self._adapted.has_wide, columns))
         for band, gallery, where in zip(
             (self._narrow, self._wide), self._adapted.galleries, usable, strict=True
         ):
             if (inside := band.inside[rows]).any():
-                found = band.embedded.scores(band.places[rows[inside]], gallery, columns, roughly=roughly)
+                found = band.embedded.scores(band.places[rows[inside]], gallery, columns, precision)
                 scores[inside] = found if np.all(where) else np.where(where, found, scores[inside])
         return scores
 
-    def rough_scores(self, rows: Ints, columns: Ints) -> Floats:
-        return self.scores(rows, columns, roughly=True)
+    def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
+        likely = highest(self.scores(rows, columns, "sketch"), columns, _SKETCH_KEEPS)
+        return np.concatenate(
+            [highest(self.scores(rows[[at]], each, "signs"), each, count) for at, each in enumerate(likely)]
+        )
 
     def likeness(self, pairs: Ints) -> Floats:
         likeness, both_wide = np.empty(len(pairs), np.float32), self._wide.inside[pairs].all(1)

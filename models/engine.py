@@ -20,7 +20,7 @@ from .rules import Heard
 from .scorer import Question, Scorer
 from .session import Session
 
-_BATCH_CHUNKS = 192
+_BATCH_CHUNKS = 128
 _BATCH_LOOKS = 64
 
 

@@ -7,7 +7,6 @@ trained without speaker labels, so it cannot learn to recognise recordings in pl
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import block_diag
 
 from ..dsp.cepstrum import cepstral_basis
 from ..dsp.chunks import MARGIN, Chunks
@@ -31,10 +30,11 @@ _SETTING = 16 + GROUPS
 INPUTS = CONTEXT * (DESCRIPTION + 1) + _SETTING
 
 # Liftered so that all coefficients have a spread of about one.
-_BASIS = block_diag(
-    cepstral_basis(NARROW_BANDS, CEPSTRA) * np.arange(1, CEPSTRA + 1) ** 0.7 / 9,
-    cepstral_basis(BANDS - NARROW_BANDS, HIGH_CEPSTRA) * np.arange(1, HIGH_CEPSTRA + 1) ** 0.7 / 6,
-).astype(np.float32)
+_BASIS = np.zeros((BANDS, HIGH.stop), np.float32)
+_BASIS[NARROW, :CEPSTRA] = cepstral_basis(NARROW_BANDS, CEPSTRA) * np.arange(1, CEPSTRA + 1) ** 0.7 / 9
+_BASIS[NARROW_BANDS:, HIGH] = (
+    cepstral_basis(BANDS - NARROW_BANDS, HIGH_CEPSTRA) * np.arange(1, HIGH_CEPSTRA + 1) ** 0.7 / 6
+)
 _SCALES, _OFFSETS = np.array([[2, 5, 1 / 3], [0, -1, -1.5]], np.float32)  # likewise pitch, voicing and SNR
 _VALLEY = 0.2  # of a band's mean power: what lies deeper belongs to the room and the noise
 _PRIOR_FRAMES = 10

@@ -16,16 +16,13 @@ class Identifier:
         self._turn = 1
         self._naming: Naming | None = None
         self._latest = self._settled = _NOTHING
+        self.leaders: list[str] = []  # the best speakers of this turn so far
         self._recent: Heard | None = None
         # Every turn is another chance of a false name, so a run of them raises the bar. For someone
         # who has been named on this stream, only the unnamed ones count.
         self._turns = self._unnamed_turns = 0.0
         self._familiar: set[str | None] = set()
         self._last_turn_end = 0
-
-    @property
-    def speaker(self) -> str | None:
-        return self._naming.speaker if self._naming else None
 
     def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
         if recent and recent.frames < turn.frames:
@@ -35,7 +32,9 @@ class Identifier:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
             return self._rate / enrolled / chances
 
-        self._latest = (rules.name(turn, rate_for, self.speaker, self._recent), span)
+        held = self._naming.speaker if self._naming else None
+        self.leaders = [turn.panel.speakers[at] for at in turn.scores.ratio.argsort()[-3:]]
+        self._latest = (rules.name(turn, rate_for, held, self._recent), span)
         self._tell(*self._latest, final=final)
 
     def settle(self) -> None:
@@ -73,3 +72,4 @@ class Identifier:
             self._familiar.add(naming.speaker)
             self._turn += 1
             self._naming = self._recent = None
+            self.leaders = []

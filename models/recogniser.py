@@ -41,6 +41,12 @@ def subset(array: np.ndarray, indices: Ints) -> np.ndarray:
     return array if len(indices) == len(array) else array[indices]
 
 
+def highest(scores: Floats, columns: Ints, count: int) -> Ints:
+    """For each row of `scores`, the columns of up to `count` highest, rising."""
+    count = min(count, len(columns))
+    return columns[np.sort(scores.argpartition(-count)[:, -count:])]
+
+
 class Probe(ABC):
     """Rows of evidence, ready to be compared. `rows` and `columns` always rise."""
 
@@ -52,9 +58,9 @@ class Probe(ABC):
     def likeness(self, pairs: Ints) -> Floats:
         """How alike the voices are in [pairs, 2] of rows."""
 
-    def rough_scores(self, rows: Ints, columns: Ints) -> Floats:
-        """Good enough to pick the candidates from a large bank."""
-        return self.scores(rows, columns)
+    def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
+        """[rows, count]: the columns that are likely to score highest."""
+        return highest(self.scores(rows, columns), columns, count)
 
 
 class Recogniser(ABC):

@@ -17,7 +17,7 @@ from .rules import Heard, Panel
 from .store import Model
 
 _SCORED_IN_FULL = 300  # with more speakers than this, only the likeliest are scored exactly
-_CANDIDATES = 10
+_CANDIDATES = 6
 _NO_PAIRS = np.empty((0, 2), np.intp)
 
 
@@ -33,12 +33,13 @@ class Roster:
 
 @dataclass(frozen=True)
 class Question:
-    """One stream's rows of evidence. Its candidates are those for the first row, and the `wanted`."""
+    """One stream's rows of evidence. In a large bank, the `wanted` and the first row's best are scored."""
 
     roster: Roster
     rows: Sequence[int]
     wanted: Collection[str | None] = ()
     wants_everyone: bool = False
+    searches: bool = True
 
 
 class Scorer:
@@ -88,17 +89,18 @@ class Scorer:
 
     def _shortlists(self, probe: Probe, questions: Sequence[Question], roster: Roster) -> list[Panel]:
         everyone = roster.panel
-        best = np.empty((len(questions), 0), np.intp)
-        if roster.gives_names:
-            rough = probe.rough_scores(np.array([each.rows[0] for each in questions]), everyone.columns)
-            best = everyone.columns[rough.argpartition(-_CANDIDATES)[:, -_CANDIDATES:]]
-        places = everyone.places
-        return [
-            self._panel(
-                {*likely, *(int(everyone.columns[places[name]]) for name in each.wanted if name in places)}
+        likely = {}
+        if rows := [each.rows[0] for each in questions if each.searches and roster.gives_names]:
+            likely = dict(
+                zip(
+                    rows, probe.shortlist(np.array(rows), everyone.columns, _CANDIDATES).tolist(), strict=True
+                )
             )
-            for each, likely in zip(questions, best.tolist(), strict=True)
-        ]
+        panels = []
+        for each in questions:
+            places = [everyone.places[name] for name in each.wanted if name in everyone.places]
+            panels.append(self._panel({*likely.get(each.rows[0], ()), *everyone.columns[places].tolist()}))
+        return panels
 
     def _hear(
         self, probe: Probe, quality: Floats, asked: Sequence[int], roster: Roster, panel: Panel

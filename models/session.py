@@ -6,7 +6,7 @@ from ..config.settings import Settings
 from ..dsp.chunks import Cut
 from ..dsp.listener import Listener
 from ..dsp.types import FRAMES_PER_SECOND, Floats
-from .evidence import Evidence, Rows
+from .evidence import Evidence, Rows, frames_in
 from .identifier import Identifier
 from .outbox import Address, Outbox, Publish, Span
 from .rules import Heard
@@ -25,6 +25,7 @@ class Session:
         self.identifier = Identifier(self.outbox, settings.false_name_rate)
         self.verifier = Verifier(self.outbox, settings.false_accept_rate)
         self._turn_start = self._voice_start = self._recent_start = self._end = 0
+        self._searched_frames = 0.0
 
     def discard_evidence(self) -> None:
         self.evidence = Evidence()
@@ -39,13 +40,19 @@ class Session:
         self._end = cut.end
         self.evidence.add(chunk)
 
+    @property
+    def _must_search(self) -> bool:
+        """A little more speech seldom brings a new candidate, so a large bank is searched ever less often."""
+        is_same_turn = bool(self.identifier.leaders) and self._searched_frames < frames_in(self.evidence.turn)
+        return not is_same_turn or frames_in(self.evidence.turn) >= 1.6 * self._searched_frames
+
     def ask(self, batch: list[Floats]) -> tuple[Rows, Question]:
         """Append to `batch` the evidence that a look needs."""
         claim = self.verifier.claim
         rows = self.evidence.offer(batch, with_voice=bool(claim) or self.wants_everyone)
         scored = [row for row in (rows.turn, rows.voice, rows.recent) if row is not None]
-        wanted = (claim.speaker if claim else None, self.identifier.speaker)
-        return rows, Question(self.roster, scored, wanted, self.wants_everyone)
+        wanted = (claim.speaker if claim else None, *self.identifier.leaders)
+        return rows, Question(self.roster, scored, wanted, self.wants_everyone, self._must_search)
 
     def look(self, rows: Rows, heard: Mapping[int, Heard], *, ends_turn: bool) -> None:
         """Decide on the rows that were asked about, now scored."""
@@ -53,6 +60,8 @@ class Session:
             None if row is None else heard[row] for row in (rows.turn, rows.voice, rows.recent)
         )
         assert turn
+        if self._must_search:
+            self._searched_frames = turn.frames
         same_voice = recent.same_voice if recent else None
         has_changed = same_voice is not None and self.evidence.has_changed(same_voice)
         if recent and has_changed:
@@ -63,6 +72,7 @@ class Session:
             voice, recent, self._voice_start = turn, None, self._turn_start
             self.evidence.start_over()
             self.change_speaker()
+            self._searched_frames = 0
         if self.roster.gives_names:
             self.identify(turn, recent, Span(turn.frames, self._turn_start, self._end), final=ends_turn)
         self.verify(voice, recent)

@@ -69,7 +69,9 @@ def load_recogniser(settings: Settings) -> tuple[str, Recogniser]:
     name, folder = settings.recogniser, settings.model or SHIPPED
     gate_data, data = ((folder / f"{each}.npz").read_bytes() for each in ("gate", name))
     recogniser = RECOGNISERS[name](Gate.from_arrays(_arrays(gate_data)), _arrays(data), settings)
-    digest = hashlib.sha256(gate_data + data + recogniser.variant.encode()).hexdigest()
+    digest = hashlib.sha256(
+        gate_data + data + f"{recogniser.variant} {recogniser.voiceprint.itemsize}".encode()
+    ).hexdigest()
     return f"{name}-{digest[:12]}", recogniser
 
 

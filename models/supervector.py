@@ -2,20 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from ..dsp.types import Floats, Ints
 from .recogniser import subset
 
+Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
+
 SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
 _NEAREST_SPEAKERS = 300
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
+_BLOCK = 100
 _MOST_UNPACKED = 500  # speakers; a larger bank stays in bytes
 
 
 def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-20)[..., None])
+
+
+def _products(few: Floats, many: Floats) -> Floats:
+    """[few, many]. For one stream's rows, repacking `many` would cost BLAS more than the product."""
+    return np.asarray(np.vecdot(many[:, None], few) if len(few) <= 4 else many @ few.T).T
 
 
 def _sketch(vectors: Floats) -> Floats:
@@ -24,6 +33,13 @@ def _sketch(vectors: Floats) -> Floats:
     folded: Floats = vectors[:, :whole].reshape(len(vectors), -1, _SKETCH).sum(1)
     folded[:, : vectors.shape[1] - whole] += vectors[:, whole:]
     return folded
+
+
+def _signs(vectors: Floats) -> np.ndarray:
+    """[rows, words]: a bit for each number. The share that differ between two vectors tells their angle."""
+    bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), bool)
+    np.greater(vectors, 0, out=bits[:, : vectors.shape[1]])
+    return np.packbits(bits, 1).view("<u8")
 
 
 def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
@@ -61,7 +77,7 @@ class Space:
 
     @cached_property
     def _projection(self) -> Floats:
-        return np.vstack([self.nuisance, self.cohort_axes])
+        return np.ascontiguousarray(np.vstack([self.nuisance, self.cohort_axes]))
 
     def vectors(self, sums: Floats, spread: Floats) -> Floats:
         vectors = supervectors(sums, spread, self.whitening)
@@ -71,14 +87,10 @@ class Space:
     @cached_property
     def voiceprint_layout(self) -> np.dtype:
         """Impostors' cosines with `vector` × `scale` lie about `usual`, give or take `spread`."""
+        numbers = [(name, "<f4") for name in ("usual", "spread", "scale", "length")]
+        words, width = len(_signs(self.centre[None])[0]), len(self.centre)
         return np.dtype(
-            [
-                ("usual", "<f4"),
-                ("spread", "<f4"),
-                ("scale", "<f4"),
-                ("sketch", "<f4", _SKETCH),
-                ("vector", "i1", len(self.centre)),
-            ]
+            [*numbers, ("sketch", "<f4", _SKETCH), ("signs", "<u8", words), ("vector", "i1", width)]
         )
 
     def voiceprint(self, vector: Floats) -> np.ndarray:
@@ -86,18 +98,12 @@ class Space:
         discounted /= np.sqrt(discounted @ vector)
         cosines = np.sort(self.cohort_clips @ discounted / self.cohort_lengths)
         impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
-        fields = (
-            impostors.mean(),
-            impostors.std(),
-            scale,
-            _sketch(discounted[None])[0],
-            np.rint(discounted / scale),
-        )
-        return np.array(fields, self.voiceprint_layout)
+        numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(discounted))
+        forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))
+        return np.array((*numbers, *forms), self.voiceprint_layout)
 
     def embed(self, vectors: Floats) -> "Embedded":
-        # With the few rows on the right, BLAS takes half the time.
-        nuisance, axes = np.split((self._projection @ vectors.T).T, [len(self.nuisance)], 1)
+        nuisance, axes = np.split(_products(vectors, self._projection), [len(self.nuisance)], 1)
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
         cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
         spread = np.sqrt(cohort.var(1, keepdims=True) + self.cohort_variance)
@@ -108,9 +114,13 @@ class Gallery:
     """The enrolled speakers in one band."""
 
     def __init__(self, voiceprints: np.ndarray) -> None:
-        self.usual, self.spread, self.scale, self.sketches = (
-            np.ascontiguousarray(voiceprints[name]) for name in ("usual", "spread", "scale", "sketch")
+        self.usual, self.spread, self.scale, self.length, self.signs = (
+            np.ascontiguousarray(voiceprints[name])
+            for name in ("usual", "spread", "scale", "length", "signs")
         )
+        # In blocks that stay in the cache while they are multiplied, which halves the time.
+        self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
+        self.sketches.reshape(-1, _SKETCH)[: len(voiceprints)] = voiceprints["sketch"]
         vectors = voiceprints["vector"]
         self.vectors = vectors.astype(np.float32) if len(vectors) <= _MOST_UNPACKED else vectors
 
@@ -125,13 +135,17 @@ class Embedded:
     usual: Floats  # the cosine with the nearest of the cohort
     spread: Floats
 
-    def scores(self, rows: Ints, gallery: Gallery, columns: Ints, *, roughly: bool) -> Floats:
+    def scores(self, rows: Ints, gallery: Gallery, columns: Ints, precision: Precision) -> Floats:
         """Cosines, standardised against the cohort from both sides."""
         vectors = subset(self.vectors, rows)
-        if roughly:
-            cosines = (subset(gallery.sketches, columns) @ _sketch(vectors).T).T
+        if precision == "sketch":
+            cosines = (gallery.sketches @ _sketch(vectors).T.copy()).reshape(-1, len(rows)).T.take(columns, 1)
+        elif precision == "signs":
+            differing = np.bitwise_count(_signs(vectors)[:, None] ^ gallery.signs[columns]).sum(2, np.uint16)
+            cosines = np.cos(differing * np.float32(np.pi / vectors.shape[1])) * gallery.length[columns]
+            cosines *= np.sqrt(np.vecdot(vectors, vectors))[:, None]
         else:
-            cosines = (subset(gallery.vectors, columns).astype(np.float32, copy=False) @ vectors.T).T
+            cosines = _products(vectors, subset(gallery.vectors, columns).astype(np.float32, copy=False))
             cosines *= subset(gallery.scale, columns)
         cosines /= self.lengths[rows]
         from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)

@@ -7,7 +7,7 @@ A process that can be killed and started again meets all three. It is spared num
 import sys
 
 _WANTED_RATE = 16000
-_READS_PER_SECOND = 20
+_READS_PER_SECOND = 10  # audio is analysed in blocks of 100 ms
 
 
 def capture(name: str, least_channels: int) -> None:

@@ -33,12 +33,12 @@ class SoundCards:
         self._write_config()
 
         def play():
-            position, size = 0, 1600 * channels  # what one read takes
+            position, size = 0, 3200 * channels  # what one read takes
             while not stop.is_set():
                 with contextlib.suppress(BlockingIOError):
                     os.write(fifo, audio[position : position + size])
                     position = (position + size) % (len(audio) // size * size)
-                time.sleep(0.05 / speed)
+                time.sleep(0.1 / speed)
 
         player = threading.Thread(target=play)
         player.start()
