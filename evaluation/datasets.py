@@ -1,6 +1,7 @@
 """What to evaluate on: a folder for each speaker, or a Kaldi or VoxCeleb trial list."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,10 @@ from ..config.text import read_text
 from ..dsp.files import find_recordings, read_pieces, subfolders
 
 _LABELS = {"1": True, "target": True, "true": True, "0": False, "nontarget": False, "false": False}
+_HEADING = re.compile(
+    r"(?i)((enroll?|enroll?ment|test|trial|label|key|is|target|same|model|speaker|spk|segment|utt|utterance"
+    r"|file|path|wav|audio|id|name|type|column)[ _-]?)+[123]?"
+)
 _ENROLMENT_S = 20
 
 
@@ -81,9 +86,8 @@ def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
         ]
     except csv.Error as error:
         raise SpeakerdError(f"{path} is not a trial list: {error}") from None
-    if rows and all(_label(each) is None and not Path(each).suffix and each.isascii() for each in rows[0][1]):
-        is_header = not any(character.isdigit() for character in rows[0][1][0] + rows[0][1][-1].rstrip("12"))
-        rows = rows[is_header:]
+    if rows and sum(bool(_HEADING.fullmatch(each)) for each in rows[0][1]) >= 2:
+        del rows[0]
     labels = [[_label(fields[at]) is not None for _, fields in rows if fields] for at in (0, -1)]
     label_is_first = sum(labels[0]) > sum(labels[1])
     for number, fields in rows:

@@ -21,6 +21,7 @@ LEAST_TESTS = 48
 
 _MOST_COHORT = 100
 _MOST_LOOSENING = 0.5  # decades
+_HALF_TRUSTED = 30  # speakers. With few, the fit stays near the model's own, unless it asks for more caution
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
     # How far the high impostor scores move with the cohort's.
     high = np.nanquantile(np.where(is_target, np.nan, scores.rarity), 0.9, 1)
     weight = np.cov(level, high)[0, 1] / (level.var(ddof=1) + 1e-9)
-    site = Site(float(np.clip(weight, 0, 1)), float(level.mean()))
+    trust = is_target.shape[1] / (is_target.shape[1] + _HALF_TRUSTED)
+    site = Site(float(trust * np.clip(weight, 0, 1)), float(level.mean()))
     centred = site.adjust(scores[:, np.r_[: is_target.shape[1], cohort]], is_target.shape[1])
 
     # A few people say little about the tail, so take a cautious draw of them.
@@ -47,12 +49,15 @@ def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
     tails = [
         np.quantile(np.concatenate([impostors[at] for at in draw]), 1 - ANCHOR_RATES[0]) for draw in draws
     ]
-    shift = min(-np.log10(ANCHOR_RATES[0]) - np.quantile(tails, 0.75), _MOST_LOOSENING)
+    shift = min(-np.log10(ANCHOR_RATES[0]) - np.quantile(tails, 0.75), _MOST_LOOSENING * trust)
 
     # The penalty keeps the slope finite when the site's voices are all told apart.
     regression = LogisticRegression(C=100 / is_target.size, class_weight="balanced")
     regression.fit(centred.ratio.reshape(-1, 1), is_target.ravel())
-    slope, offset = max(float(regression.coef_[0, 0]), 0.05), float(regression.intercept_[0])
+    slope = 1 + trust * (float(np.clip(regression.coef_[0, 0], 0.05, 1.5)) - 1)
+    # The score at which the site's evidence is even.
+    offset = slope * float(regression.intercept_[0] / max(regression.coef_[0, 0], 0.05))
+    offset *= trust if offset > 0 else 1
     return replace(site, rarity_shift=float(shift), slope=slope, offset=offset)
 
 

@@ -110,7 +110,12 @@ class Evidence:
             self.settled, self.recent = _add(self.settled, self.recent), None
         return is_clear
 
+    def split_turn(self) -> None:
+        """Begin a turn with the recent speech."""
+        assert self.recent is not None
+        self.turn = self.recent.copy()
+
     def start_over(self) -> None:
-        """Keep only the new voice: the recent speech, as far as it lies in this turn."""
-        latest = min((part for part in (self.turn, self.recent) if part is not None), key=frames_in)
-        self.settled, self.turn, self.recent = latest, latest.copy(), None
+        """Keep only the new voice, which is that of this turn."""
+        assert self.turn is not None
+        self.settled, self.recent = self.turn.copy(), None

@@ -7,6 +7,7 @@ from .outbox import Outbox, Span
 from .rules import Heard, Naming
 
 _HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
+_DISPLACING_LEAD = 3.0
 _NOTHING = (Naming("not_enough_speech"), Span())
 
 
@@ -24,17 +25,30 @@ class Identifier:
         self._familiar: set[str | None] = set()
         self._last_turn_end = 0
 
-    def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
-        if recent and recent.frames < turn.frames:
-            self._recent = recent
-
+    def _name(self, heard: Heard, enrolled: int, held: str | None, recent: Heard | None) -> Naming:
         def rate_for(speaker: str) -> float:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
             return self._rate / enrolled / chances
 
+        return rules.name(heard, rate_for, held, recent)
+
+    def is_displaced(self, recent: Heard, enrolled: int) -> bool:
+        """Whether the latest speech by itself earns another name than the turn's, and by far."""
+        former = self._settled[0].speaker
+        if former is None or (place := recent.panel.places.get(former)) is None or not self._naming:
+            return False
+        ratios = recent.scores.ratio
+        return bool(
+            ratios.max() - ratios[place] > _DISPLACING_LEAD
+            and self._name(recent, enrolled, None, None).speaker
+        )
+
+    def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
+        if recent and recent.frames < turn.frames:
+            self._recent = recent
         held = self._naming.speaker if self._naming else None
         self.leaders = [turn.panel.speakers[at] for at in turn.scores.ratio.argsort()[-3:]]
-        self._latest = (rules.name(turn, rate_for, held, self._recent), span)
+        self._latest = (self._name(turn, enrolled, held, self._recent), span)
         self._tell(*self._latest, final=final)
 
     def settle(self) -> None:
@@ -72,4 +86,4 @@ class Identifier:
             self._familiar.add(naming.speaker)
             self._turn += 1
             self._naming = self._recent = None
-            self.leaders = []
+            self.leaders, self._settled = [], _NOTHING

@@ -110,7 +110,8 @@ class Report(Session):
         """Write the next piece, if there is one. A fault in reading it becomes `error`."""
         try:
             for piece in pieces:
-                source = AudioFormat("f32le", piece.rate)
+                # A-law has no zero, so the silence around such a stream differs from any other's.
+                source = AudioFormat("alaw" if piece.encoding == "alaw" else "f32le", piece.rate)
                 self.listener.write(source, source.encode(piece.samples))
                 return True
         except SpeakerdError as error:

@@ -64,19 +64,24 @@ class Session:
             self._searched_frames = turn.frames
         same_voice = recent.same_voice if recent else None
         has_changed = same_voice is not None and self.evidence.has_changed(same_voice)
-        if recent and has_changed:
-            if turn.frames > recent.frames:
+        is_split = False
+        if recent and turn.frames > recent.frames:
+            # The bank can show a new turn that the comparison of voices missed. The voice stays as it is.
+            is_split = has_changed or self.identifier.is_displaced(recent, len(self.roster.panel.speakers))
+            if is_split:
                 if self.roster.gives_names:
                     self.identifier.end_at_settled()
-                turn, self._turn_start = recent, self._recent_start
+                turn, self._turn_start, self._searched_frames = recent, self._recent_start, 0
+                self.evidence.split_turn()
+        if has_changed:
             voice, recent, self._voice_start = turn, None, self._turn_start
             self.evidence.start_over()
             self.change_speaker()
-            self._searched_frames = 0
         if self.roster.gives_names:
             self.identify(turn, recent, Span(turn.frames, self._turn_start, self._end), final=ends_turn)
         self.verify(voice, recent)
-        if has_changed or self.evidence.settle(same_voice, ends_turn=ends_turn):
+        is_settled = has_changed or self.evidence.settle(same_voice, ends_turn=ends_turn)
+        if not ends_turn and (is_settled or is_split or (recent and turn.frames <= recent.frames)):
             self.identifier.settle()
         if ends_turn:
             self.evidence.turn = None

@@ -134,7 +134,7 @@ def test_a_bank_of_each_format_opens_whole_under_todays_model(version, tmp_path)
 
 
 WRITER = """
-import itertools, os, sys
+import itertools, os, sys, time
 from pathlib import Path
 from speakerd.models.bank import Bank
 from speakerd.models.clip import Clip
@@ -143,6 +143,7 @@ with Bank(Path(sys.argv[1])) as bank:
         name = f"{os.getpid()}-{count}"
         bank.store(name, [Clip(bytes(100_000), 8000, 1)] * 3, {"model": bytes(20_000)}, instead_of=[])
         print(name, flush=True)
+        time.sleep(0.002)  # or the other writer never gets a turn
 """
 
 

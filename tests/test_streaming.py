@@ -42,7 +42,9 @@ def test_any_chunking_and_any_neighbours_give_the_result_of_identify(bank, recog
     ]
     unsent, live = [wire(each) for each in recordings], [[] for _ in recordings]
     expected = [
-        recognise([Recording(each.format.decode(data), each.rate)], engine, settings, claim=claim)[0].messages
+        recognise(
+            [Recording(each.format.decode(data), each.rate, each.encoding)], engine, settings, claim=claim
+        )[0].messages
         for each, data in zip(recordings, unsent, strict=True)
     ]
 
@@ -59,7 +61,8 @@ def test_any_chunking_and_any_neighbours_give_the_result_of_identify(bank, recog
     for got, wanted in zip(live, expected, strict=True):
         assert any(each.score is not None for each in wanted)
         # Scores agree to 1e-3, and are then rounded to that.
-        assert [content(each) for each in got] == [pytest.approx(content(each), abs=2e-3) for each in wanted]
+        for message, reference in zip(got, wanted, strict=True):
+            assert content(message) == pytest.approx(content(reference), abs=2e-3)
 
 
 @pytest.mark.parametrize("recogniser", RECOGNISERS)
