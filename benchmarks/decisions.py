@@ -209,7 +209,9 @@ def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
                     ends = [end_s - 10 - pause_s for end_s, holds in states if end_s > 10.2 and not holds]
                     delays[what].append(min(ends, default=np.inf))
         for what, found in delays.items():
-            figures = f"median {np.median(found):.1f} s; {np.mean(np.isfinite(found)):.0%} within 10 s"
+            timely = [each for each in found if np.isfinite(each)]
+            medians = f"median {np.median(found):.1f} s, or {np.median(timely):.1f} s of those"
+            figures = f"{len(timely) / len(found):.0%} within 10 s; {medians}"
             report(f"takeover after {pause_s} s: {what}, of {len(found)}", figures)
 
 
@@ -219,6 +221,15 @@ def run(material: Material) -> None:
     clips = [(caller, clip) for caller, speaker in enumerate(dev) for clip in speaker.tests]
     # Shifted by caller, so that a scene does not always meet the same take.
     usual = [(caller, scenes(clip, at + caller)) for at, (caller, clip) in enumerate(clips)]
+    noises = [
+        (0, heard)
+        for noise in (
+            *read_audio(material.corpus / "train/noise"),
+            *read_audio(material.corpus / "dev/noise"),
+        )
+        for part in (noise, *np.array_split(noise, len(noise) // (10 * WIDE_RATE) + 1))
+        for heard in (Recording(part, WIDE_RATE), _phone(part))
+    ]
     random = np.random.default_rng(0)
     cases = {
         "1.5 s": [
@@ -240,6 +251,10 @@ def run(material: Material) -> None:
         if recogniser == "adapted":
             _speed_and_neighbours(usual, reports)
             _takeovers(judge, scenes)
+        decided = [
+            each for each in judge.hear(noises) if each.named or each.naming.speaker or each.accepted.any()
+        ]
+        report(f"of {len(noises)} noises, those named or accepted as anyone", str(len(decided)))
         rows += [_row(name, calls, judge.hear(calls)) for name, calls in cases.items()]
         rows += [_row(f"{size} enrolled", usual, judge.hear(usual, size)) for size in (1, 4)]
         judge.enrol(lambda samples: Recording(samples[: 10 * WIDE_RATE], WIDE_RATE))

@@ -135,7 +135,7 @@ class State(Message):
 
 
 KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
-PUBLIC = (Claim, *KINDS.values(), Enroll, Forget, Reply)
+PUBLIC: tuple[type, ...] = (Claim, *KINDS.values(), Enroll, Forget, Reply)
 T = TypeVar("T")
 
 

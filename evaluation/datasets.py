@@ -66,13 +66,20 @@ def from_folders(folder: Path) -> Dataset:
 def _fields(line: str) -> list[str]:
     for delimiter in "\t,;| ":
         row = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True))
-        if len(fields := [each.strip() for each in row if each.strip()]) == 3:
+        if len(fields := [each.strip() for each in row if each.strip()]) >= 3:
             return fields
     return line.split()
 
 
 def _label(text: str) -> bool | None:
     return _LABELS.get(text.lower().replace("-", "").replace("_", "").removesuffix(".0"))
+
+
+def _places(header: list[str]) -> list[int]:
+    """Of the enrolment, the test and the label, as far as the headings tell them apart."""
+    meanings = ("enrol|model", "test|segment", "label|key|target|same")
+    found = [[at for at, each in enumerate(header) if re.search(words, each.lower())] for words in meanings]
+    return list(dict.fromkeys(places[0] for places in found if len(places) == 1))
 
 
 def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
@@ -87,7 +94,9 @@ def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
     except csv.Error as error:
         raise SpeakerdError(f"{path} is not a trial list: {error}") from None
     if rows and sum(bool(_HEADING.fullmatch(each)) for each in rows[0][1]) >= 2:
-        del rows[0]
+        header = rows.pop(0)[1]
+        if len(places := _places(header)) == 3:
+            rows = [(n, [row[at] for at in places] if len(row) == len(header) else []) for n, row in rows]
     labels = [[_label(fields[at]) is not None for _, fields in rows if fields] for at in (0, -1)]
     label_is_first = sum(labels[0]) > sum(labels[1])
     for number, fields in rows:

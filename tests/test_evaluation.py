@@ -55,6 +55,7 @@ def test_the_papers_threshold_is_the_most_permissive():
         b"a.wav  b.wav   target\na.wav c.wav nontarget",
         b"\xef\xbb\xbfEnrol;Test;Label\r\n\r\na.wav;b.wav;TARGET\r\na.wav; c.wav ;Non-Target\r\n;;\r\n",
         "label\tfile1\tfile2\n1\ta.wav\tb.wav\n0\ta.wav\tc.wav\n".encode("utf-16"),
+        b"notes,label,test,enrolment\nx,target,b.wav,a.wav\ny,nontarget,c.wav,a.wav",
         b'"1","a.wav","b.wav",\r"0","a.wav","c.wav",\r',
     ],
 )
