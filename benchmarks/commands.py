@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ import soundfile
 
 from speakerd.client import Client
 from speakerd.config.broker import Broker
+from speakerd.config.messages import Claim, to_json
+from speakerd.daemon import packets
 from speakerd.dsp.files import read_recording
 from speakerd.models.bank import Bank
 from speakerd.models.enrolment import add_speech, assess, prepare
 from speakerd.models.store import load_model
 
-from .material import CALL_S, Material, on_core, report
-from .rig import SPEAKERD, daemon, mosquitto
+from .material import CALL_S, MULAW, Material, on_core, report
+from .rig import SPEAKERD, connection, daemon, mosquitto, subscriber, wait_for
 
 
 def _timed(*arguments: Any) -> tuple[float, float]:
@@ -66,6 +69,33 @@ def _enrol_once(material: Material, recogniser: str) -> float:
     return time.monotonic() - began
 
 
+def _live_changes(material: Material, broker: Broker, speakers: int) -> None:
+    """With 1,000 open calls, all of which claim the speaker who is forgotten."""
+    settings, (name, audio) = material.settings(speakers), material.calls[0]
+    copy = settings.model_copy(update={"bank": Path(shutil.copy(settings.bank, material.folder / "live"))})
+    counts = Counter[Any]()
+    with (
+        subscriber(broker, lambda _, m: counts.update([m.get("decision") or m["state"]])),
+        connection(broker) as raw,
+    ):
+        with daemon(copy, broker):
+            for at in range(1000):
+                raw.sendall(packets.publish(f"speakerd/in/b/{at}/claim", to_json(Claim(name))))
+                raw.sendall(packets.publish(f"speakerd/in/b/{at}/audio/{MULAW}", audio[:20000]))
+                time.sleep(0.005)
+            _timed("forget", "--bank", copy.bank, name)
+            began = time.monotonic()
+            wait_for(lambda: counts["not_enrolled"] >= counts["started"], 10)
+            report(
+                f"from `forget` to {counts['not_enrolled']} calls, {speakers} speakers",
+                f"{time.monotonic() - began:.2f} s",
+            )
+            began = time.monotonic()
+        report(
+            f"from SIGTERM to the exit, ending {counts['ended']} calls", f"{time.monotonic() - began:.2f} s"
+        )
+
+
 def run(material: Material) -> None:
     folder, calls = material.folder, [material.recording(at).samples for at in range(len(material.calls))]
     bank, large = (("--bank", material.settings(size).bank) for size in (100, 10_000))
@@ -107,6 +137,7 @@ def run(material: Material) -> None:
     with mosquitto(folder) as broker:
         report("the client, sending one message", f"{asyncio.run(_send(broker, 5000)) * 1e6:.0f} µs")
         for size in (100, 10_000):
+            _live_changes(material, broker, size)
             with daemon(material.settings(size), broker) as process:
                 report(
                     f"start to ready, {size} speakers",

@@ -79,7 +79,7 @@ def run(material: Material) -> None:
                         )
                     )
                     time.sleep(0.08)
-                call_out(range(1), b"")
+                call_out(range(_SHORT_CALLS, _SHORT_CALLS + 1), b"")
                 report(
                     "after each 25,000 calls of 0.5 s",
                     ", ".join(f"{each:.0f}" for each in sizes) + f" MB; {counts['refused']} refused",
