@@ -30,6 +30,7 @@ SAVED_AS = {
     "x.flac": "-ar 48000 -ac 2",
     "x.mp3": "-ar 44100 -ac 2",
     "mp3-named.wav": "-f mp3",
+    "latin-1-title.wav": "-metadata title=Zo\udceb",
     "x.opus": "",
     "x.ogg": "",
     "x.m4a": "-ar 44100",
