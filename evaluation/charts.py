@@ -124,4 +124,4 @@ def plot_features(study: dict[str, Any], path: Path) -> None:
                 [int(size) for size in sizes], [row[mismatch] for row in sizes.values()], "o-", label=mismatch
             )
         curves.set(title="cms+acw", xlabel="cohort speakers", ylabel="EER, %", ylim=(0, None))
-        curves.legend(frameon=False)
+        curves.legend(frameon=False, loc="lower right", ncols=2)
