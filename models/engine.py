@@ -21,7 +21,7 @@ from .scorer import Question, Scorer
 from .session import Session
 
 _BATCH_CHUNKS = 128
-_BATCH_LOOKS = 64
+_BATCH_LOOKS = 24
 
 
 class Engine:
