@@ -5,6 +5,7 @@ import math
 _MEMORY_S = 1.0
 _TELLING = 0.6  # below this share, small batches make audio look dearer than it is at capacity
 _ADMITTED = 0.95  # the share of the core up to which streams are let in
+_SLIPPING_S, _RUSH = 0.13, 1.25
 _BEHIND_S = 0.2  # ticks this far apart mean that audio comes faster than it goes
 _SHORTEST_TICK_S, _LONGEST_TICK_S = 0.015, 0.08
 
@@ -39,7 +40,8 @@ class Load:
         return min(max(_LONGEST_TICK_S * (self.share - 0.1) / 0.4, _SHORTEST_TICK_S), _LONGEST_TICK_S)
 
     def admit(self) -> bool:
-        if self.sending >= self.capacity:
+        # A call's first seconds cost double, so a rush of calls understates capacity, until ticks slip.
+        if self.sending >= self.capacity * (1 if self.lag_s > _SLIPPING_S else _RUSH):
             return False
         self.sending += 1
         return True

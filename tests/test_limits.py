@@ -95,11 +95,13 @@ def test_capacity_comes_from_the_cost_of_audio():
     assert load.capacity == math.inf
     for _ in range(50):
         load.record(0.1, 0.09, 45)
-    load.sending = 474
-    assert ([load.admit(), load.admit(), load.admit()].count(False), load.excess()) == (
-        pytest.approx(2, abs=1),
-        0,
-    )
+    load.sending = 500
+    assert (load.capacity, load.admit()) == (pytest.approx(475, abs=2), True)
+    load.record(0.16, 0.144, 72)  # the ticks begin to slip
+    assert (load.admit(), load.excess()) == (False, 0)
+    for _ in range(4):
+        load.record(0.3, 0.3, 120)
+    assert load.sending - load.excess() < load.capacity < 420
 
 
 async def test_a_flood_is_cut_off_under_a_memory_cap_and_the_others_go_on(daemon, bank, client):
