@@ -1,4 +1,4 @@
-"""Linear prediction and its cepstra, as Faundez-Zanuy and Satue-Villar use them for verification.
+"""Linear prediction and its cepstra, for covariance verification.
 
 Each 20 ms frame gives two 30 ms Hamming windows, 10 ms apart, of the audio as at 8 kHz.
 """
