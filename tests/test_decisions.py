@@ -170,3 +170,12 @@ def test_enrolment_measures_and_warns(engine, people):
     assert assessed(cat, earlier=[prepare(ann, model).clip]).warnings == [TWO_PEOPLE]
     again = [prepare(people.says("ann", take), model).clip for take in range(2)]
     assert [find_twin(name, again, engine.scorer) for name in ("annie", "ann")] == ["ann", None]
+
+
+def test_sound_that_the_gate_doubts_gets_no_name_however_high_it_scores():
+    def decide(mean_odds):
+        scores = Scores(np.array([20.0]), np.array([9.0]), np.ones(1))
+        heard = rules.Heard([100, 0, 0, 100 * mean_odds], rules.Panel(["a"], np.arange(1)), scores)
+        return rules.name(heard, lambda _: 0.05).decision
+
+    assert [decide(3), decide(0)] == ["identified", "not_enough_speech"]
