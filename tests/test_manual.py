@@ -77,10 +77,8 @@ def test_links_lead_somewhere():
             path = page.parent / target if target else page
             assert path.exists(), (page, target)
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
-            assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], (
-                page,
-                anchor,
-            )
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, (page, anchor)
 
 
 @pytest.mark.parametrize("kind", messages.PUBLIC)
