@@ -1,7 +1,6 @@
 """Enrolment in another process, so that no stream waits for it."""
 
 import asyncio
-import contextlib
 import pickle
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from ..models.catalogue import Catalogue, remake_voiceprint
 from ..models.enrolment import TWO_PEOPLE, Assessment, add_speech, assess, find_twin, prepare
 from ..models.scorer import Scorer
 from ..models.store import load_model
+from .child import child_process
 
 T = TypeVar("T")
 
@@ -53,15 +53,8 @@ def enrol(settings: Settings, command: Enroll, recordings: Sequence[Recording]) 
 
 async def run(job: Callable[..., T], *arguments: Any) -> T:
     """Unlike a process pool's, this child can be killed at once when the daemon stops."""
-    pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe
-    )
-    try:
+    async with child_process(__name__, stdin=asyncio.subprocess.PIPE) as child:
         output, _ = await child.communicate(pickle.dumps((job, arguments)))
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            child.kill()
     if child.returncode:
         raise SpeakerdError("the enrolment process died")
     result: T | SpeakerdError = pickle.loads(output)

@@ -1,8 +1,13 @@
 """Through real PortAudio."""
 
+import contextlib
+import os
+import re
+
 import numpy as np
 import pytest
 
+from speakerd.daemon.child import child_process
 from speakerd.dsp.files import Recording
 from support.microphone import SoundCards
 from support.processes import json_lines, one_line_error, speakerd
@@ -54,4 +59,12 @@ def test_enrolment_from_the_microphone(bank, people, cards):
 
 def test_a_missing_microphone_is_a_clear_error(bank, cards):
     result = speakerd("enroll", "--bank", bank, "ann", "--mic", "nothing", env=cards.env)
-    assert "cannot open the microphone 'nothing'" in one_line_error(result)
+    assert re.search(r"cannot open the microphone 'nothing': \w", one_line_error(result))
+
+
+async def test_a_child_that_dies_as_it_is_stopped_is_not_lost(caplog):
+    for _ in range(20):
+        async with child_process("keyword") as child:
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # dead, and perhaps not reaped yet
+        assert (child.returncode, caplog.messages) == (0, [])

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import logging
 import re
-import sys
+import subprocess
 from collections.abc import AsyncGenerator, Callable
 
 import numpy as np
 
 from ...config.errors import SpeakerdError, printable
 from ...dsp.pcm import AudioFormat, check_rate
+from ..child import child_process
 from ..streams import Streams
 
 log = logging.getLogger(__name__)
@@ -21,38 +22,39 @@ _STALL_S = 3
 _RETRY_S = 2
 
 
+async def _greeting(output: asyncio.StreamReader, device: str) -> tuple[int, int]:
+    """The rate and the number of channels."""
+    line = (await asyncio.wait_for(output.readline(), _OPEN_TIMEOUT_S)).decode(errors="replace").strip()
+    if not (match := re.fullmatch(r"(\d+) (\d+)", line)):
+        reason = line or "PortAudio crashed, as it may where there is no sound device"
+        hint = "; install it (Debian: apt install libportaudio2)" * ("library not found" in line)
+        raise SpeakerdError(f"cannot open the microphone {device!r}: {reason}{hint}")
+    check_rate(int(match[1]))
+    return int(match[1]), int(match[2])
+
+
 async def listen(device: str, channel: int | None) -> AsyncGenerator[tuple[AudioFormat, bytes], None]:
     """One channel's audio as it is captured. Raises SpeakerdError if the device will not open, or stops."""
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", f"{__package__}.capture", device, str(channel or 1)),
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,  # ALSA reports every device that it probes
-    )
-    assert child.stdout
+    channel, rest = channel or 1, b""
+    # ALSA reports every device that it probes on standard error.
+    capturing = child_process(f"{__package__}.capture", device, str(channel), stderr=subprocess.DEVNULL)
     try:
-        greeting = (await asyncio.wait_for(child.stdout.readline(), _OPEN_TIMEOUT_S)).decode(errors="replace")
-        if not (match := re.fullmatch(r"(\d+) (\d+)\n", greeting)):
-            hint = "; install it (Debian: apt install libportaudio2)" * ("library not found" in greeting)
-            raise SpeakerdError(f"cannot open the microphone {device!r}: {greeting.strip()}{hint}")
-        source, channels, rest = AudioFormat("s16le", int(match[1])), int(match[2]), b""
-        check_rate(source.rate)
-        if (channel or 1) > channels:
-            raise SpeakerdError(f"the microphone {device!r} has no channel {channel}")
-        while True:
-            async with asyncio.timeout(_STALL_S):
-                data = await child.stdout.read(1 << 16)
-            if not data:
-                raise SpeakerdError(f"the microphone {device!r} was lost")
-            data = rest + data
-            whole = len(data) - len(data) % (2 * channels)
-            rest = data[whole:]
-            yield source, np.frombuffer(data, "<i2", whole // 2)[(channel or 1) - 1 :: channels].tobytes()
+        async with capturing as child:
+            assert child.stdout
+            rate, channels = await _greeting(child.stdout, device)
+            if channel > channels:
+                raise SpeakerdError(f"the microphone {device!r} has no channel {channel}")
+            while True:
+                async with asyncio.timeout(_STALL_S):
+                    data = await child.stdout.read(1 << 16)
+                if not data:
+                    raise SpeakerdError(f"the microphone {device!r} was lost")
+                data = rest + data
+                whole = len(data) - len(data) % (2 * channels)
+                samples, rest = np.frombuffer(data, "<i2", whole // 2), data[whole:]
+                yield AudioFormat("s16le", rate), samples[channel - 1 :: channels].tobytes()
     except TimeoutError:
         raise SpeakerdError(f"the microphone {device!r} gives no audio") from None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            child.kill()
-        await child.communicate()
 
 
 async def feed_microphone(
