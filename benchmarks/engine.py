@@ -9,6 +9,7 @@ import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
 from speakerd.config.settings import Settings
+from speakerd.dsp.listener import BATCH_BLOCKS
 from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
 from speakerd.models.adapted import NARROW_DIMS, WIDE_DIMS, Adapted
 from speakerd.models.engine import Engine
@@ -44,7 +45,7 @@ def play(
     for start in range(0, len(audio[0]), _BLOCK_BYTES):
         for session, data in zip(sessions, audio, strict=True):
             session.listener.write(MULAW, data[start : start + _BLOCK_BYTES])
-        engine.advance(sessions)
+        engine.step(sessions, BATCH_BLOCKS, patient=True)
         midway()
     engine.finish(sessions)
     return (time.process_time() - began) / streams / CALL_S / FRAMES_PER_SECOND * 1e6

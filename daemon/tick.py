@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING_BYTES = 16 << 20  # of one stream
 MAX_ALL_WAITING_BYTES = 256 << 20
 
-_FAIR_BLOCKS = 6  # of each stream, whatever else waits
+_FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
 _QUIET_TICK_S = 0.1
 _EVENT_ROUNDS = 8
@@ -115,7 +115,8 @@ class Ticker:
         return bool(stream.events)
 
     def _work(self, active: Sequence[Stream]) -> None:
-        self._engine.step([stream.session for stream in active], _FAIR_BLOCKS)
+        self._engine.step([each.session for each in active if not each.events], _FAIR_BLOCKS, patient=True)
+        self._engine.step([each.session for each in active if each.events], _FAIR_BLOCKS)
         self._take_events(active)
         behind = [stream.session for stream in active if stream.session.listener.is_behind]
         deadline = time.monotonic() + _BACKLOG_S

@@ -1,7 +1,6 @@
 """Mel cepstra, and the running mean that takes the channel out of them."""
 
 import numpy as np
-from scipy.fft import dct
 
 from .spectrum import BANDS
 from .types import Floats
@@ -11,7 +10,8 @@ _MEMORY_FRAMES = 500  # the mean forgets with a time constant of 10 s of speech
 
 def cepstral_basis(bands: int, coefficients: int) -> Floats:
     """[bands, coefficients]: log bands times this are MFCC, from c0 up."""
-    return np.asarray(dct(np.eye(bands), norm="ortho")[:, :coefficients], np.float32)
+    cosines = np.cos(np.pi / bands * (np.arange(bands)[:, None] + 0.5) * np.arange(coefficients))
+    return np.asarray(cosines / np.linalg.norm(cosines, axis=0), np.float32)
 
 
 class RunningMean:

@@ -1,6 +1,6 @@
 """Cuts a stream's speech into turns and half-second chunks, each with the running mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -49,33 +49,41 @@ class Cutter:
         self._row_bytes, self._full_bytes = 4 * columns, 4 * columns * _FULL_FRAMES
         self._mean = RunningMean()
         self._rows = bytearray()  # the margin before the next chunk, then its frames so far
+        self._held = 0  # how many of those rows have been counted
         self._turn_frames = self._quiet = self._start = self._end = self._chunks = 0
         self._opening: list[Cut] | None = []
 
-    def add(self, speech: bytes | memoryview, position: int) -> list[Cut]:
-        """Take the speech frames of the block that starts at `position`."""
-        frames = len(speech) // self._row_bytes
-        if frames:
-            if not self._rows:
-                self._rows += bytes(speech[: self._row_bytes]) * MARGIN
-                self._start = position
-            self._rows += speech
-            self._turn_frames += frames
-            self._end = position + BLOCK_FRAMES
-        elif not self._rows:
-            return []
-        # Stray frames only slow the count of silence, so that background noise cannot hold a turn open.
-        self._quiet = max(0, self._quiet + BLOCK_FRAMES - frames * frames * 2)
-        if self._quiet >= self.turn_gap_frames:
-            return self.end_turn()
+    def may_cut_within(self, blocks: int) -> bool:
+        frames = blocks * BLOCK_FRAMES
+        return self._held + frames >= _FULL_FRAMES or self._quiet + frames >= self.turn_gap_frames
+
+    def add(self, speech: bytes | memoryview, counts: Iterable[int], position: int) -> list[Cut]:
+        """Take the speech frames of the blocks from `position` on. `counts` has how many each gave."""
+        self._rows += speech
         cuts = []
-        while len(self._rows) >= self._full_bytes:
-            cuts += self._with_opening([self._cut(CHUNK_FRAMES)], ends_turn=False)
+        for frames in counts:
+            if frames and not self._held:
+                self._rows[:0] = self._rows[: self._row_bytes] * MARGIN
+                self._held, self._start = MARGIN, position
+            position += BLOCK_FRAMES
+            if frames:
+                self._held += frames
+                self._turn_frames += frames
+                self._end = position
+            elif not self._held:
+                continue
+            # Stray frames only slow the count of silence, so that background noise cannot hold a turn open.
+            self._quiet = max(0, self._quiet + BLOCK_FRAMES - frames * frames * 2)
+            if self._quiet >= self.turn_gap_frames:
+                cuts += self.end_turn()
+            while self._held >= _FULL_FRAMES:
+                cuts += self._with_opening([self._cut(CHUNK_FRAMES)], ends_turn=False)
         return cuts
 
     def _cut(self, frames: int) -> Cut:
         cut = Cut(self._mean, self._rows[: self._full_bytes], frames, self._start, self._end, self._chunks)
         del self._rows[: CHUNK_FRAMES * self._row_bytes]
+        self._held -= CHUNK_FRAMES
         self._start, self._chunks = self._end, self._chunks + 1
         return cut
 
@@ -96,15 +104,15 @@ class Cutter:
         return whole
 
     def end_turn(self) -> list[Cut]:
-        cuts = []
+        cuts, size = [], self._held * self._row_bytes
+        self._rows, later = self._rows[:size], self._rows[size:]
         if self._turn_frames >= _LEAST_FRAMES:
-            left = len(self._rows) // self._row_bytes - MARGIN
+            left = self._held - MARGIN
             self._rows += self._rows[-self._row_bytes :] * (CHUNK_FRAMES + MARGIN)
             cuts = [self._cut(min(frames, CHUNK_FRAMES)) for frames in range(left, 0, -CHUNK_FRAMES)]
             cuts = self._with_opening(cuts, ends_turn=True)
             cuts[-1].ends_turn = True
-        self._rows.clear()
-        self._turn_frames = self._quiet = 0
+        self._rows, self._held, self._turn_frames, self._quiet = later, 0, 0, 0
         return cuts
 
 
@@ -154,7 +162,7 @@ class Chunks:
     def of_speech(cls, frames: Floats, gate: Gate) -> Self:
         """[frames, COLUMNS] of speech, cut as one turn."""
         cutter = Cutter(BLOCK_FRAMES, gate.columns)
-        cuts = cutter.add(frames.tobytes(), 0) + cutter.end_turn()
+        cuts = cutter.add(frames.tobytes(), [len(frames)], 0) + cutter.end_turn()
         latest = {cut.index: at for at, cut in enumerate(cuts)}
         rows = [latest[index] for index in sorted(latest)]
         return cls(*(array[rows] for array in vars(cls.gather(cuts, gate)).values()))

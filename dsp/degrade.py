@@ -2,7 +2,7 @@
 
 import numpy as np
 import soxr
-from scipy.fft import irfft, next_fast_len, rfft
+from numpy.fft import irfft, rfft
 
 from . import g711
 from .types import NARROW_RATE, WIDE_RATE, Floats, frame_samples
@@ -45,10 +45,10 @@ def looped(noise: Floats, length: int, random: Random) -> Floats:
 
 def convolve(samples: Floats, response: Floats) -> Floats:
     """Filter by overlap-add, keeping the length and, by the response's peak, the timing."""
-    size = next_fast_len(max(4 * len(response), 4096), real=True)
+    size = 1 << max(3 * len(response), 4095).bit_length()
     step = size - len(response) + 1
     pieces = np.pad(samples, (0, -len(samples) % step + step)).reshape(-1, step)
-    filtered = irfft(rfft(pieces, size) * rfft(response, size), size)
+    filtered = irfft(rfft(pieces, size, norm="forward") * (size * rfft(response, size)), size)
     filtered[1:, : size - step] += filtered[:-1, step:]
     delay = int(np.abs(response).argmax())
     return np.asarray(filtered[:, :step].ravel()[delay : delay + len(samples)])

@@ -6,6 +6,7 @@ one syllable but not several. They see only ratios of powers, so level does not 
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from .spectrum import (
     SNR,
     VOICING,
 )
-from .types import BLOCK_FRAMES, Floats
+from .types import BLOCK_FRAMES, Floats, Ints
 
 _LEVELS = GROUPS + 1  # that spectrum, then the frame's level
 _TRAITS = _LEVELS + 4  # those, then pitch, voicing and two measures of how steady the harmonics are
@@ -45,7 +46,17 @@ _FLOOR_START = _PAST_FRAMES * _TRAITS
 _IS_LEVEL = np.tile(np.arange(_TRAITS) < _LEVELS, _CONTEXT_FRAMES).astype(np.float32)
 # Takes the envelope off the bands in which harmonics are resolved.
 _FINE = sum(weight * np.eye(NARROW_BANDS, 32, -at, np.float32) for at, weight in ((4, -1), (6, 2), (8, -1)))
-_SHAPE = cepstral_basis(NARROW_BANDS, 11)[:, 1:]
+_LAGS = (1, 2, 4, 8)  # in frames, over which a chunk's movement is measured
+
+
+def _picking(from_bands: np.ndarray, columns: list[int]) -> Floats:
+    """Frames times this are these sums of their narrow bands, then these columns as they are."""
+    padded = np.pad(from_bands, ((0, COLUMNS - NARROW_BANDS), (0, 0)))
+    return np.hstack([padded, np.eye(COLUMNS)[:, columns]], dtype=np.float32)
+
+
+_BLOCK_TRAITS = np.pad(_picking(COARSE, [LEVEL, PITCH, VOICING]), ((0, 0), (0, 2)))
+_CHUNK_TRAITS = _picking(cepstral_basis(NARROW_BANDS, 11)[:, 1:], [PITCH, VOICING, SNR, CONFIDENCE, LEVEL])
 
 
 @dataclass(frozen=True)
@@ -75,16 +86,17 @@ def initial_memory() -> Floats:
     return np.concatenate([traits.ravel(), np.full((_FLOOR_BLOCKS - 1) * _LEVELS, np.inf, np.float32)])
 
 
+def _harmonics(frames: Floats) -> Floats:
+    """[streams, frames, COLUMNS] to each frame's fine structure, at most 1 long."""
+    fine: Floats = frames[..., NARROW] @ _FINE
+    fine *= (1 / np.sqrt(np.vecdot(fine, fine) + 1))[..., None]
+    return fine
+
+
 def _traits(frames: Floats) -> Floats:
     """[streams, 1 block + frames, COLUMNS] to [streams, frames, _TRAITS]."""
-    streams = len(frames)
-    bands = frames.reshape(-1, frames.shape[2])[:, NARROW]
-    fine = (bands @ _FINE).reshape(streams, frames.shape[1], -1)
-    fine /= np.sqrt(np.vecdot(fine, fine) + 1)[..., None]
-    new = slice(BLOCK_FRAMES, None)
-    traits = np.empty((streams, frames.shape[1] - BLOCK_FRAMES, _TRAITS), np.float32)
-    traits[..., :GROUPS] = (bands @ COARSE).reshape(streams, -1, GROUPS)[:, new]
-    traits[..., GROUPS : _LEVELS + 2] = frames[:, new, [LEVEL, PITCH, VOICING]]
+    fine, new = _harmonics(frames), slice(BLOCK_FRAMES, None)
+    traits: Floats = frames[:, new, :COLUMNS] @ _BLOCK_TRAITS
     # A note or a tone holds its harmonics still; a voice does not.
     traits[..., -2] = np.vecdot(fine[:, new], fine[:, BLOCK_FRAMES - 2 : -2])
     traits[..., -1] = np.vecdot(fine[:, new], fine[:, :-BLOCK_FRAMES])
@@ -119,27 +131,39 @@ def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
     context = sliding_window_view(traits, _CONTEXT_FRAMES * _TRAITS, axis=1)[:, :: BLOCK_FRAMES * _TRAITS]
     peak = context[..., GROUPS::_TRAITS].max(2, keepdims=True)
     inputs = np.concatenate([context - peak * _IS_LEVEL, floor - peak], 2)
-    np.maximum(inputs, -_RANGE, out=inputs)
+    inputs.clip(-_RANGE, np.inf, out=inputs)
     remembered = [traits[:, -_FLOOR_START:], levels[:, 1 - _FLOOR_BLOCKS :].reshape(streams, -1)]
     return inputs.reshape(-1, INPUTS), np.concatenate(remembered, 1)
 
 
+@cache
+def _lagged(frames: int) -> tuple[Ints, Floats]:
+    """For each lag and frame: where its pair lies in [frames × frames], and the row that subtracts them."""
+    later = np.tile(np.arange(frames), len(_LAGS))
+    earlier = np.maximum(later - np.repeat(_LAGS, frames), 0)
+    each = np.eye(frames, dtype=np.float32)
+    return later * frames + earlier, each[later] - each[earlier]
+
+
 def observe_chunks(frames: Floats, weights: Floats) -> Floats:
-    """[chunks, frames, COLUMNS] to [chunks, inputs]: how a few traits are spread, and how they move.
+    """[chunks, frames, COLUMNS] to [chunks, CHUNK_INPUTS]: how a few traits are spread, and how they move.
 
     `weights` is [chunks, 1, frames], and each chunk's sum to 1.
     """
-    bands = frames[..., NARROW]
-    fine = bands @ _FINE
-    fine /= np.sqrt(np.vecdot(fine, fine) + 1)[..., None]
-    traits = np.concatenate([bands @ _SHAPE, frames[..., [PITCH, VOICING, SNR, CONFIDENCE, LEVEL]]], 2)
+    chunks, length, _ = frames.shape
+    traits = frames[..., :COLUMNS] @ _CHUNK_TRAITS
     mean = weights @ traits
     traits -= mean
-    seen = [mean[..., :-1], weights @ np.abs(traits), weights @ np.abs(traits * traits[..., -1:]) ** 0.5]
-    seen += [(traits * weights.mT).mT[:, -5:] @ traits]
-    for lag in (1, 2, 4, 8):
-        earlier = np.maximum(np.arange(frames.shape[1]) - lag, 0)
-        steadiness = np.vecdot(fine, fine[:, earlier])[..., None]
-        moves = np.sqrt(np.abs(traits - traits[:, earlier]))
-        seen.append(weights @ np.concatenate([moves, steadiness, np.maximum(steadiness, 0) ** 6], 2))
-    return np.concatenate([each.reshape(len(frames), each.shape[1] * each.shape[2]) for each in seen], 1)
+    sizes = np.abs(traits)
+    seen = [mean[..., :-1], weights @ sizes, weights @ np.sqrt(sizes * sizes[..., -1:])]
+    seen.append((traits[..., -5:].mT * weights) @ traits)
+
+    (pairs, differences), fine = _lagged(length), _harmonics(frames)
+    steadiness = (fine @ fine.mT.copy()).reshape(chunks, length * length).take(pairs, 1)
+    held = np.square(steadiness.clip(0, 1))
+    moves = np.sqrt(np.abs(differences @ traits))
+    by_lag = (chunks, len(_LAGS), length)
+    averages = [(weights[:, None] @ moves.reshape(*by_lag, traits.shape[2]))[:, :, 0]]
+    averages += [each.reshape(by_lag) @ weights.mT for each in (steadiness, held * held * held)]
+    seen.append(np.concatenate(averages, 2))
+    return np.concatenate([each.reshape(chunks, each.shape[1] * each.shape[2]) for each in seen], 1)

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from .chunks import Cut, Cutter
 from .frontend import Input, gated_frames
 from .gate import Gate
 from .pcm import AudioFormat
-from .types import BLOCK_FRAMES, FRAMES_PER_SECOND
+from .types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
 
 BATCH_BLOCKS = 300  # of all streams together: more would spill out of the cache
+_PATIENT_BLOCKS = CHUNK_FRAMES // BLOCK_FRAMES
 
 
 class Listener:
@@ -18,7 +21,8 @@ class Listener:
         self.cutter = Cutter(turn_gap_frames, gate.columns)
         self.source: AudioFormat | None = None
         self.position = 0  # of the next block that the gate will judge, in frames
-        self.is_behind = False  # whether `listen` may have left whole blocks waiting
+        self.is_behind = False  # whether `listen` had to leave whole blocks waiting
+        self.patience = 1  # the fewest blocks that are worth listening to
         self._columns = gate.columns
         self._bytes = 0  # in the present format
         self._earlier_s = 0.0
@@ -60,31 +64,36 @@ class Listener:
         return self.cutter.end_turn()
 
 
-def listen(listeners: Sequence[Listener], gate: Gate, most_blocks: int) -> Iterator[tuple[int, Cut]]:
-    """Consume up to so many whole blocks of each. Yields each listener's cuts in order, with its index."""
+def listen(
+    listeners: Sequence[Listener], gate: Gate, most_blocks: int, *, patient: bool = False
+) -> Iterator[tuple[int, Cut]]:
+    """Consume up to so many whole blocks of each. Yields each listener's cuts in order, with its index.
+
+    If `patient`, a few blocks that cannot bring a cut are left to wait for more, which delays nothing.
+    """
     groups: dict[tuple[AudioFormat, int], list[tuple[int, Input]]] = defaultdict(list)
     for index, listener in enumerate(listeners):
-        if (source := listener.input) and (blocks := source.audio.ready_blocks(most_blocks)):
-            groups[source.audio.format, blocks].append((index, source))
-            listener.is_behind = blocks == most_blocks
-        else:
-            listener.is_behind = False
+        source = listener.input
+        blocks = source.audio.ready_blocks(most_blocks + 1) if source else 0
+        listener.is_behind = blocks > most_blocks
+        if source and (listener.is_behind or blocks >= (listener.patience if patient else 1)):
+            groups[source.audio.format, blocks - listener.is_behind].append((index, source))
     for (_, blocks), group in groups.items():
-        size = max(BATCH_BLOCKS // blocks, 1)
-        for start in range(0, len(group), size):
-            yield from _listen_together(listeners, group[start : start + size], blocks, gate)
+        batches = -(-len(group) // max(BATCH_BLOCKS // blocks, 1))
+        for first in range(batches):
+            yield from _listen_together(listeners, group[first::batches], blocks, gate)
 
 
 def _listen_together(
     listeners: Sequence[Listener], group: list[tuple[int, Input]], blocks: int, gate: Gate
 ) -> Iterator[tuple[int, Cut]]:
     frames, is_speech = gated_frames([each for _, each in group], blocks, gate)
-    speech, offset = memoryview(frames[is_speech].tobytes()), 0
-    sizes = (is_speech.reshape(len(group), blocks, BLOCK_FRAMES).sum(2) * frames[0, 0].nbytes).tolist()
-    for (index, _), stream_sizes in zip(group, sizes, strict=True):
-        listener = listeners[index]
-        for size in stream_sizes:
-            for cut in listener.cutter.add(speech[offset : offset + size], listener.position):
-                yield index, cut
-            offset += size
-            listener.position += BLOCK_FRAMES
+    speech, start, row_bytes = frames[is_speech].ravel().view(np.uint8).data, 0, frames[0, 0].nbytes
+    counts = is_speech.reshape(len(group), blocks, BLOCK_FRAMES).sum(2).tolist()
+    for (index, _), own in zip(group, counts, strict=True):
+        listener, stop = listeners[index], start + sum(own) * row_bytes
+        for cut in listener.cutter.add(speech[start:stop], own, listener.position):
+            yield index, cut
+        listener.position += blocks * BLOCK_FRAMES
+        listener.patience = 1 if listener.cutter.may_cut_within(_PATIENT_BLOCKS - 1) else _PATIENT_BLOCKS
+        start = stop

@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft
 
 from .types import NARROW_RATE, Floats, frame_samples
 
@@ -38,7 +37,7 @@ def measure_lags(samples: Floats, rate: int) -> Floats:
     length = 3 * hop // 2
     windows = sliding_window_view(samples, length, axis=1)[:, :: hop // 2]
     windows = (windows - windows.mean(2, float, keepdims=True)) * np.hamming(length)
-    power = np.abs(rfft(windows.reshape(-1, length), 2 * hop)[:, : len(_lag_basis())]) ** 2
+    power = np.abs(np.fft.rfft(windows.reshape(-1, length), 2 * hop)[:, : len(_lag_basis())]) ** 2
     return np.asarray(power @ _lag_basis(), np.float32).reshape(len(samples), -1, LAG_COLUMNS)
 
 

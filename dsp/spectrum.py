@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft
 
 from .types import WIDE_RATE, Floats, frame_samples
 
@@ -16,8 +15,7 @@ NARROW_BANDS = 56
 BANDS = 72
 
 # The columns of a frame.
-NARROW = slice(0, NARROW_BANDS)  # log power up to 3.7 kHz
-HIGH = slice(NARROW_BANDS, BANDS)  # log power from there to 7.6 kHz
+NARROW = slice(0, NARROW_BANDS)  # log power up to 3.7 kHz; the other BANDS go on to 7.6 kHz
 PITCH = BANDS  # in octaves from 160 Hz
 VOICING = BANDS + 1  # how well that pitch explains the spectrum, at most 1
 LEVEL = BANDS + 2  # log of the mean power in the narrow bands
@@ -47,17 +45,18 @@ BAND_EDGES_HZ = np.concatenate([_mel_spaced(50, 3700, NARROW_BANDS + 2), _mel_sp
 @cache
 def _window(hop: int) -> Floats:
     """Periodic Hann: a DC offset leaks into no bin past the first, and no band uses that one."""
-    return (np.hanning(2 * hop + 1)[:-1] / hop).astype(np.float32)
+    return (2 * np.hanning(2 * hop + 1)[:-1]).astype(np.float32)
 
 
 @cache
 def _filter_bank(rate: int) -> Floats:
-    """[bins, bands]: triangles, then one more column that averages the narrow bands."""
+    """[bins, COLUMNS]: a triangle for each band that the rate fills, and their mean for LEVEL."""
     hz = np.arange(frame_samples(rate) + 1) * _BIN_HZ
-    bank = np.stack([np.interp(hz, BAND_EDGES_HZ[band : band + 3], [0, 1, 0]) for band in range(BANDS)], 1)
-    if rate < WIDE_RATE:
-        bank[:, HIGH] = 0
-    return np.column_stack([bank, bank[:, NARROW].mean(1)]).astype(np.float32)
+    bank = np.zeros((len(hz), COLUMNS))
+    for band in range(BANDS if rate == WIDE_RATE else NARROW_BANDS):
+        bank[:, band] = np.interp(hz, BAND_EDGES_HZ[band : band + 3], [0, 1, 0])
+    bank[:, LEVEL] = bank[:, NARROW].mean(1)
+    return np.asarray(bank + bank[:, [LEVEL]] * _DYNAMIC_RANGE, np.float32)
 
 
 @cache
@@ -75,16 +74,15 @@ def measure_frames(samples: Floats, rate: int) -> Floats:
     """[streams, (1 + frames) × hop] samples to [streams, frames, COLUMNS]. The first hop is history."""
     hop = frame_samples(rate)
     windows = sliding_window_view(samples, 2 * hop, axis=1)[:, ::hop] * _window(hop)
-    power = np.abs(rfft(windows.reshape(-1, 2 * hop)))
+    # With a norm, numpy stays in float32 and takes half the time.
+    power = np.abs(np.fft.rfft(windows.reshape(-1, 2 * hop), norm="forward"))
     loudness = np.sqrt(power[:, :_PITCH_BINS])
     loudness[:, :2] = 0
     power *= power
 
-    frames = np.zeros((len(power), COLUMNS), np.float32)
-    bands = power @ _filter_bank(rate)
-    bands += bands[:, -1:] * _DYNAMIC_RANGE + SILENCE
-    np.log(bands, out=bands)
-    frames[:, :BANDS], frames[:, LEVEL] = bands[:, :-1], bands[:, -1]
+    frames: Floats = power @ _filter_bank(rate)
+    frames += SILENCE
+    np.log(frames, out=frames)
 
     fit = loudness @ _pitch_combs()
     best = fit.argmax(1)

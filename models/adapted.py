@@ -15,7 +15,7 @@ from ..dsp.chunks import Chunks
 from ..dsp.files import Recording
 from ..dsp.gate import Gate
 from ..dsp.network import Network
-from ..dsp.types import CHUNK_FRAMES, NARROW_RATE, Floats, Ints, Mask
+from ..dsp.types import NARROW_RATE, Floats, Ints, Mask
 from . import enhancer
 from .gaussians import softmax
 from .recogniser import (
@@ -31,7 +31,7 @@ from .recogniser import (
     subset,
     voiceprint_layout,
 )
-from .supervector import Gallery, Precision, Space
+from .supervector import Gallery, Precision, Space, supervectors
 
 _CEPSTRA = 17
 _CURVATURES = 12
@@ -42,6 +42,7 @@ NARROW_DIMS = 2 * _CEPSTRA + _CURVATURES + 2
 WIDE_DIMS = NARROW_DIMS + 2 * enhancer.HIGH_CEPSTRA
 DIFFERENCES = np.r_[_CEPSTRA + 2 : NARROW_DIMS, NARROW_DIMS + enhancer.HIGH_CEPSTRA : WIDE_DIMS]
 _UPPER = np.ravel_multi_index(np.triu_indices(NARROW_DIMS, 1), (NARROW_DIMS, NARROW_DIMS))
+_SUMS_START = QUALITY + len(_UPPER)
 
 
 class _Condition(NamedTuple):
@@ -68,37 +69,55 @@ def align(chunks: Chunks, network: Network, prior: Floats) -> tuple[Floats, Floa
     features = np.concatenate(
         [chunks.weights[..., None], *narrow, middle[..., enhancer.HIGH], slope[..., enhancer.HIGH]], 2
     )
-    posteriors = softmax(logits[:, 1:-1] * np.float32(_SHARPNESS))
-    posteriors *= chunks.weights[..., None]
-    return features, posteriors
+    return features, softmax(logits[:, 1:-1] * np.float32(_SHARPNESS), chunks.weights)
 
 
 class Statistics:
-    """Evidence is the quality, each Gaussian's sum of features, then their spread about its mean."""
+    """Evidence is the quality, the features' spread about their Gaussians' means, then each Gaussian's sums.
+
+    The sums of the band above the telephone's come last, so that a call need not hold them.
+    """
 
     def __init__(self, arrays: Arrays) -> None:
         self.network, self._prior = Network.from_arrays(arrays, "enhancer"), arrays["prior"]
         self._means, self._whitening = arrays["means"], arrays["whitening"]
+        self.narrow_width = _SUMS_START + len(self._means) * (1 + NARROW_DIMS)
 
     def __call__(self, chunks: Chunks) -> Floats:
         features, posteriors = align(chunks, self.network, self._prior)
-        evidence = np.empty(
-            (len(features), QUALITY + len(self._means) * (1 + WIDE_DIMS) + len(_UPPER)), np.float32
-        )
-        sums, spread = self.split(evidence)
+        width = _SUMS_START + len(self._means) * (1 + WIDE_DIMS)
+        evidence = np.empty((len(features), width), np.float32)
+        spread, narrow, high = self._split(evidence)
         evidence[:, :QUALITY] = quality(chunks)
-        np.matmul(posteriors.mT, features, out=sums)
-        expected = posteriors.reshape(-1, len(self._means)) @ self._means
-        residuals = (features.reshape(-1, 1 + WIDE_DIMS)[:, 1 : 1 + NARROW_DIMS] - expected) @ self._whitening
-        residuals = residuals.reshape(len(features), CHUNK_FRAMES, NARROW_DIMS)
+        np.matmul(posteriors.mT, features[..., : 1 + NARROW_DIMS], out=narrow)
+        high[:] = 0
+        if chunks.is_wide.any():
+            np.matmul(
+                posteriors.mT, features[..., 1 + NARROW_DIMS :] * chunks.is_wide[:, None, None], out=high
+            )
+        residuals = (features[..., 1 : 1 + NARROW_DIMS] - posteriors @ self._means) @ self._whitening
         weighted = residuals * (chunks.weights / (np.vecdot(residuals, residuals) + 1e-9))[..., None]
         spread[:] = (weighted.mT @ residuals).reshape(len(features), NARROW_DIMS**2).take(_UPPER, 1)
         return evidence
 
-    def split(self, evidence: Floats) -> tuple[Floats, Floats]:
-        """Views of the sums [rows, Gaussians, 1 + WIDE_DIMS], and of the spread."""
-        sums = evidence[:, QUALITY : -len(_UPPER)].reshape(len(evidence), len(self._means), 1 + WIDE_DIMS)
-        return sums, evidence[:, -len(_UPPER) :]
+    def _split(self, evidence: Floats) -> tuple[Floats, Floats, Floats]:
+        """Views of the spread, and of both bands' sums as [rows, Gaussians, features]."""
+        narrow, high = (
+            part.reshape(len(part), len(self._means), part.shape[1] // len(self._means))
+            for part in (evidence[:, _SUMS_START : self.narrow_width], evidence[:, self.narrow_width :])
+        )
+        return evidence[:, QUALITY:_SUMS_START], narrow, high
+
+    def supervectors(self, evidence: Floats, whitening: Floats) -> Floats:
+        """In the band that `whitening` is for."""
+        spread, narrow, high = self._split(evidence)
+        is_narrow = whitening.shape[2] == NARROW_DIMS
+        return supervectors(narrow if is_narrow else np.concatenate([narrow, high], 2), spread, whitening)
+
+    def vectors(self, evidence: Floats, space: Space) -> Floats:
+        vectors = self.supervectors(evidence, space.whitening)
+        vectors -= space.centre
+        return vectors
 
 
 class _Band:
@@ -107,9 +126,7 @@ class _Band:
     def __init__(self, space: Space, statistics: Statistics, evidence: Floats, inside: Mask) -> None:
         self.inside, self.places = inside, inside.cumsum() - 1
         if inside.any():
-            self.embedded = space.embed(
-                space.vectors(*statistics.split(subset(evidence, inside.nonzero()[0])))
-            )
+            self.embedded = space.embed(statistics.vectors(subset(evidence, inside.nonzero()[0]), space))
 
 
 class _Probe(Probe):
@@ -154,6 +171,7 @@ class Adapted(Recogniser):
 
     def __init__(self, gate: Gate, arrays: Arrays, _: Settings) -> None:
         self.gate, self.statistics = gate, Statistics(arrays)
+        self.narrow_width = self.statistics.narrow_width
         self.narrow, self.wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
         self.voiceprint = voiceprint_layout(
             ("narrow", self.narrow.voiceprint_layout), ("wide", self.wide.voiceprint_layout)
@@ -185,7 +203,7 @@ class Adapted(Recogniser):
         )
         # Noise can drown a poor recording, and such a condition must then count for little.
         weights = np.array([each.weight for each in conditions], np.float32) * (heard[:, FRAMES] + 1e-3)
-        return space.voiceprint(weights @ space.vectors(*self.statistics.split(heard + 1e-9)))
+        return space.voiceprint(weights @ self.statistics.vectors(heard + 1e-9, space))
 
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
         heard = np.array(

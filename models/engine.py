@@ -14,8 +14,8 @@ from ..config.messages import Claim
 from ..dsp.chunks import Chunks, Cut
 from ..dsp.listener import BATCH_BLOCKS, listen
 from ..dsp.types import BLOCK_FRAMES, Floats
-from .evidence import Rows
-from .recogniser import FRAMES
+from .evidence import Batch, Rows, stacked
+from .recogniser import FRAMES, WIDE_FRAMES
 from .rules import Heard
 from .scorer import Question, Scorer
 from .session import Session
@@ -29,11 +29,14 @@ class Engine:
         self.scorer = scorer
         self.blocks_heard = 0
 
-    def step(self, sessions: Sequence[Session], most_blocks: int) -> list[Session]:
-        """Take in up to so many blocks of each session's audio. Gives those that may have more."""
+    def step(self, sessions: Sequence[Session], most_blocks: int, *, patient: bool = False) -> list[Session]:
+        """Take in up to so many blocks of each session's audio. Gives those that have more.
+
+        If `patient`, audio that cannot change a decision yet may be left to wait.
+        """
         listeners = [session.listener for session in sessions]
         before = sum([each.position for each in listeners])
-        cuts = listen(listeners, self.scorer.recogniser.gate, most_blocks)
+        cuts = listen(listeners, self.scorer.recogniser.gate, most_blocks, patient=patient)
         self._recognise((sessions[index], cut) for index, cut in cuts)
         self.blocks_heard += (sum([each.position for each in listeners]) - before) // BLOCK_FRAMES
         return [session for session in sessions if session.listener.is_behind]
@@ -66,7 +69,7 @@ class Engine:
         questions = [
             Question(each.roster, [at], (), each.wants_everyone) for at, (each, _) in enumerate(rows)
         ]
-        heard = self.scorer.hear(np.array([row for _, row in rows]), questions)[0] if rows else {}
+        heard = self.scorer.hear(stacked([[row] for _, row in rows]), questions)[0] if rows else {}
         return [heard[at] for at in range(len(rows))]
 
     def _answer_claims(self, sessions: Sequence[Session]) -> None:
@@ -100,7 +103,9 @@ class Engine:
             evidence = recogniser.evidence(Chunks.gather([cut for _, cut in batch], recogniser.gate))
             waiting: dict[Session, deque[tuple[Floats, Cut]]] = defaultdict(deque)
             for (session, cut), chunk in zip(batch, evidence, strict=True):
-                waiting[session].append((chunk, cut))
+                waiting[session].append(
+                    (chunk if chunk[WIDE_FRAMES] else chunk[: recogniser.narrow_width], cut)
+                )
             # In rounds, since a look may change what the stream's next chunk is added to.
             while due := {
                 session: last
@@ -119,23 +124,18 @@ class Engine:
                 session.discard_evidence()
             if chunk[FRAMES]:
                 session.add(chunk, cut)
-            if cut.more_follows or session.evidence.turn is None:
-                continue
-            if cut.ends_turn or session.evidence.is_due:
-                session.evidence.unseen = 0
+            if not cut.more_follows and session.evidence.take_look(ends_turn=cut.ends_turn):
                 return cut
         return None
 
     def _ask(self, sessions: Sequence[Session]) -> Iterator[tuple[Rows, dict[int, Heard]]]:
         """For each session: its rows, and their scores."""
         for start in range(0, len(sessions), _BATCH_LOOKS):
-            batch: list[Floats] = []
+            batch: Batch = []
             asked = [session.ask(batch) for session in sessions[start : start + _BATCH_LOOKS]]
             pairs = np.array([rows.pair for rows, _ in asked if rows.pair], np.intp).reshape(-1, 2)
             questions = [question for _, question in asked if question.rows]
-            heard, ratios = (
-                self.scorer.hear(np.array(batch), questions, pairs) if batch else ({}, np.empty(0))
-            )
+            heard, ratios = self.scorer.hear(stacked(batch), questions, pairs) if batch else ({}, np.empty(0))
             for (_, recent), ratio in zip(pairs.tolist(), ratios.tolist(), strict=True):
                 heard[recent].same_voice = ratio
             for rows, _ in asked:

@@ -43,7 +43,7 @@ _PRIOR_FRAMES = 10
 def describe(frames: Floats, mean: Floats) -> Floats:
     """[..., COLUMNS] to [..., DESCRIPTION + 1]: cepstra less the mean, pitch, voicing and, last, SNR."""
     bands = frames[..., :BANDS] - mean
-    np.exp(np.minimum(bands, 30, out=bands), out=bands)
+    np.exp(bands.clip(-30, 30, out=bands), out=bands)
     bands += _VALLEY
     described = np.empty((*frames.shape[:-1], DESCRIPTION + 1), np.float32)
     cepstra = np.log(bands, out=bands).reshape(-1, BANDS) @ _BASIS

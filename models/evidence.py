@@ -1,33 +1,39 @@
 """A stream's accumulated evidence, when to look at it, and whether the speaker has changed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ..dsp.types import Floats
+import numpy as np
+
+from ..dsp.types import FRAMES_PER_SECOND, Floats
 from .recogniser import FRAMES
 
 _EARLY_TURN_FRAMES = 150  # up to here a turn is looked at every second of speech, then every two
-_SECOND = 50
 _LEAST_SETTLED = 70
 _MOST_RECENT = 250
 # Log-likelihood ratios for "the same voice". Between the two, more speech is awaited.
 _SAME, _CHANGED = 2.5, -3.0
 _CHANGED_AT_LAST = -0.5
 
-
-def frames_in(evidence: Floats | None) -> float:
-    return 0 if evidence is None else float(evidence[FRAMES])
+Batch = list[list[Floats]]  # rows of evidence, each as the parts that add up to it
 
 
-def _add(total: Floats | None, more: Floats) -> Floats:
-    if total is None:
-        return more.copy()
-    total += more
-    return total
+def added(first: Floats, second: Floats) -> Floats:
+    """Rows of evidence may leave out the zeros that they end in."""
+    return first + second if len(first) == len(second) else stacked([[first, second]])[0]
 
 
-@dataclass(frozen=True)
-class Rows:
+def stacked(batch: Sequence[Sequence[Floats]]) -> Floats:
+    """[rows, width], as wide as the widest part."""
+    rows = np.empty((len(batch), max(len(part) for parts in batch for part in parts)), np.float32)
+    for row, (first, *others) in zip(rows, batch, strict=True):
+        row[: len(first)], row[len(first) :] = first, 0
+        for part in others:
+            row[: len(part)] += part
+    return rows
+
+
+class Rows(NamedTuple):
     """Where one stream's evidence stands in the batch that is scored. Equal evidence shares a row."""
 
     turn: int | None
@@ -41,81 +47,99 @@ class Rows:
 
 
 class Evidence:
-    """The present voice is `settled`, known to be one person, and `recent`, not yet compared with it."""
+    """The present voice is *settled* speech, known to be one person, then *recent*, not yet compared with it.
+
+    The voice, its recent speech and the turn each run from a mark up to now, in frames of speech.
+    Only the sums between the marks are kept, so that a chunk is added once and held once.
+    """
 
     def __init__(self) -> None:
-        self.turn: Floats | None = None
-        self.settled: Floats | None = None
-        self.recent: Floats | None = None
-        self.unseen = 0.0  # frames since the last look
+        self._voice = self._turn = self._recent = self._seen = self._now = 0
+        self._parts: dict[int, Floats] = {}  # by the mark at which each starts
+
+    @property
+    def voice_frames(self) -> int:
+        return self._now - self._voice
+
+    @property
+    def turn_frames(self) -> int:
+        return self._now - self._turn
+
+    @property
+    def recent_frames(self) -> int:
+        return self._now - self._recent
+
+    @property
+    def _settled_frames(self) -> int:
+        return self._recent - self._voice
 
     def add(self, chunk: Floats) -> None:
-        self.turn, self.recent = _add(self.turn, chunk), _add(self.recent, chunk)
-        self.unseen += frames_in(chunk)
+        start = max(self._turn, self._recent)
+        self._parts[start] = chunk.copy() if start == self._now else added(self._parts[start], chunk)
+        self._now += int(chunk[FRAMES])
 
     def convert(self, change: Callable[[Floats], Floats]) -> None:
-        self.turn, self.settled, self.recent = (
-            None if part is None else change(part) for part in (self.turn, self.settled, self.recent)
+        self._parts = {start: change(part) for start, part in self._parts.items()}
+
+    def take_look(self, *, ends_turn: bool) -> bool:
+        """Whether one is due. If so, it counts as taken."""
+        is_urgent = self.turn_frames <= _EARLY_TURN_FRAMES or self._recent < self._seen
+        is_due = ends_turn or self._now - self._seen >= FRAMES_PER_SECOND * (1 if is_urgent else 2)
+        if is_due := is_due and self.turn_frames > 0:
+            self._seen = self._now
+        return is_due
+
+    def offer(self, batch: Batch, *, with_voice: bool) -> Rows:
+        """Append to `batch` what a look needs."""
+        rows: dict[tuple[int, int], int] = {}
+
+        def row(start: int, stop: int, is_needed: bool) -> int | None:
+            if not is_needed or start == stop:
+                return None
+            if (start, stop) not in rows:
+                rows[start, stop] = len(batch)
+                batch.append([part for at, part in self._parts.items() if start <= at < stop])
+            return rows[start, stop]
+
+        can_compare = self._settled_frames >= _LEAST_SETTLED and self.recent_frames >= FRAMES_PER_SECOND
+        return Rows(
+            turn=row(self._turn, self._now, True),
+            voice=row(self._voice, self._now, with_voice),
+            recent=row(self._recent, self._now, can_compare),
+            settled=row(self._voice, self._recent, can_compare),
         )
 
-    @property
-    def is_due(self) -> bool:
-        is_urgent = frames_in(self.turn) <= _EARLY_TURN_FRAMES or frames_in(self.recent) > self.unseen
-        return self.unseen >= (_SECOND if is_urgent else 2 * _SECOND)
-
-    @property
-    def voice_frames(self) -> float:
-        return frames_in(self.settled) + frames_in(self.recent)
-
-    def offer(self, batch: list[Floats], *, with_voice: bool) -> Rows:
-        """Append to `batch` what a look needs."""
-        # Each is an unbroken run up to now, so its length identifies it.
-        rows: dict[float, int] = {}
-
-        def row(evidence: Floats, key: float) -> int:
-            if key not in rows:
-                rows[key] = len(batch)
-                batch.append(evidence)
-            return rows[key]
-
-        turn = None if self.turn is None else row(self.turn, frames_in(self.turn))
-        voice = recent = settled = None
-        if with_voice and self.voice_frames:
-            parts = [part for part in (self.settled, self.recent) if part is not None]
-            voice = (
-                rows[self.voice_frames]
-                if self.voice_frames in rows
-                else row(sum(parts[1:], parts[0]), self.voice_frames)
-            )
-        if self.recent is not None and self.settled is not None and self._can_compare:
-            recent, settled = row(self.recent, frames_in(self.recent)), row(self.settled, -1)
-        return Rows(turn, voice, recent, settled)
-
-    @property
-    def _can_compare(self) -> bool:
-        return frames_in(self.settled) >= _LEAST_SETTLED and frames_in(self.recent) >= _SECOND
-
     def has_changed(self, same_voice: float) -> bool:
-        return same_voice < (_CHANGED_AT_LAST if frames_in(self.recent) >= _MOST_RECENT else _CHANGED)
+        return same_voice < (_CHANGED_AT_LAST if self.recent_frames >= _MOST_RECENT else _CHANGED)
 
     def settle(self, same_voice: float | None, *, ends_turn: bool) -> bool:
         """Count the recent speech as the settled voice's, unless that is still in doubt."""
         if same_voice is None:
             # A turn's last word is too short to test, and must not be mixed into the next speaker's first.
-            is_tail = ends_turn and frames_in(self.recent) < frames_in(self.turn)
-            is_clear = is_tail or frames_in(self.settled) < _LEAST_SETTLED
+            is_tail = ends_turn and self._recent > self._turn
+            is_clear = is_tail or self._settled_frames < _LEAST_SETTLED
         else:
-            is_clear = same_voice >= _SAME or frames_in(self.recent) >= _MOST_RECENT
-        if is_clear and self.recent is not None:
-            self.settled, self.recent = _add(self.settled, self.recent), None
+            is_clear = same_voice >= _SAME or self.recent_frames >= _MOST_RECENT
+        if is_clear:
+            self._move_marks(self._voice, self._turn, self._now)
         return is_clear
+
+    def end_turn(self) -> None:
+        self._move_marks(self._voice, self._now, self._recent)
 
     def split_turn(self) -> None:
         """Begin a turn with the recent speech."""
-        assert self.recent is not None
-        self.turn = self.recent.copy()
+        self._move_marks(self._voice, self._recent, self._recent)
 
     def start_over(self) -> None:
         """Keep only the new voice, which is that of this turn."""
-        assert self.turn is not None
-        self.settled, self.recent = self.turn.copy(), None
+        self._move_marks(self._turn, self._turn, self._now)
+
+    def _move_marks(self, *marks: int) -> None:
+        self._voice, self._turn, self._recent = marks
+        parts, self._parts, last = self._parts, {}, 0
+        for start, part in parts.items():
+            if start in marks:
+                self._parts[last := start] = part
+            elif start > self._voice:
+                self._parts[last] = added(self._parts[last], part)

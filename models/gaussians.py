@@ -38,9 +38,9 @@ def fit_mixture(features: Floats, components: int, iterations: int, least_varian
     return density_matrix(mixture.weights_, mixture.means_, mixture.covariances_)
 
 
-def softmax(logits: Floats) -> Floats:
-    """Along the last axis."""
+def softmax(logits: Floats, totals: Floats | float = 1) -> Floats:
+    """Along the last axis, whose shares sum to `totals`."""
     shares: Floats = logits - logits.max(-1, keepdims=True)
-    np.exp(np.maximum(shares, -30, out=shares), out=shares)  # the limit keeps slow denormals out
-    shares /= shares.sum(-1, keepdims=True)
+    np.exp(shares.clip(-30, 0, out=shares), out=shares)  # the limit keeps slow denormals out
+    shares *= (totals / (shares @ np.ones(shares.shape[-1], np.float32)))[..., None]
     return shares

@@ -67,6 +67,7 @@ class Recogniser(ABC):
     gate: Gate
     voiceprint: np.dtype
     variant = ""  # what sets it apart from the recogniser that was calibrated, if anything
+    narrow_width: int | None = None  # evidence is zero from here on, unless its speech has the wide band
 
     @abstractmethod
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:

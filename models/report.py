@@ -15,6 +15,7 @@ from ..dsp.pcm import AudioFormat
 from ..dsp.types import Floats
 from . import rules
 from .engine import Engine
+from .evidence import added
 from .outbox import seconds
 from .rules import Heard, Naming
 from .session import Session
@@ -49,7 +50,7 @@ class Report(Session):
 
     def add(self, chunk: Floats, cut: Cut) -> None:
         super().add(chunk, cut)
-        self.total = chunk.copy() if self.total is None else self.total + chunk
+        self.total = chunk.copy() if self.total is None else added(self.total, chunk)
 
     def change_speaker(self) -> None:
         super().change_speaker()

@@ -6,7 +6,7 @@ from ..config.settings import Settings
 from ..dsp.chunks import Cut
 from ..dsp.listener import Listener
 from ..dsp.types import FRAMES_PER_SECOND, Floats
-from .evidence import Evidence, Rows, frames_in
+from .evidence import Batch, Evidence, Rows
 from .identifier import Identifier
 from .outbox import Address, Outbox, Publish, Span
 from .rules import Heard
@@ -31,11 +31,11 @@ class Session:
         self.evidence = Evidence()
 
     def add(self, chunk: Floats, cut: Cut) -> None:
-        if self.evidence.turn is None:
+        if not self.evidence.turn_frames:
             self._turn_start = cut.start
-        if self.evidence.recent is None:
+        if not self.evidence.recent_frames:
             self._recent_start = cut.start
-            if self.evidence.settled is None:
+            if not self.evidence.voice_frames:
                 self._voice_start = cut.start
         self._end = cut.end
         self.evidence.add(chunk)
@@ -43,10 +43,10 @@ class Session:
     @property
     def _must_search(self) -> bool:
         """A little more speech seldom brings a new candidate, so a large bank is searched ever less often."""
-        is_same_turn = bool(self.identifier.leaders) and self._searched_frames < frames_in(self.evidence.turn)
-        return not is_same_turn or frames_in(self.evidence.turn) >= 1.6 * self._searched_frames
+        is_same_turn = bool(self.identifier.leaders) and self._searched_frames < self.evidence.turn_frames
+        return not is_same_turn or self.evidence.turn_frames >= 1.6 * self._searched_frames
 
-    def ask(self, batch: list[Floats]) -> tuple[Rows, Question]:
+    def ask(self, batch: Batch) -> tuple[Rows, Question]:
         """Append to `batch` the evidence that a look needs."""
         claim = self.verifier.claim
         rows = self.evidence.offer(batch, with_voice=bool(claim) or self.wants_everyone)
@@ -84,7 +84,7 @@ class Session:
         if not ends_turn and (is_settled or is_split or (recent and turn.frames <= recent.frames)):
             self.identifier.settle()
         if ends_turn:
-            self.evidence.turn = None
+            self.evidence.end_turn()
 
     def change_speaker(self) -> None:
         self.verifier.change_speaker(self._voice_span)

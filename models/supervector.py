@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..dsp.types import Floats, Ints
+from .products import Packed, products
 from .recogniser import subset
 
 Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
@@ -20,11 +21,6 @@ _MOST_UNPACKED = 500  # speakers; a larger bank stays in bytes
 
 def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-20)[..., None])
-
-
-def _products(few: Floats, many: Floats) -> Floats:
-    """[few, many]. For one stream's rows, repacking `many` would cost BLAS more than the product."""
-    return np.asarray(np.vecdot(many[:, None], few) if len(few) <= 4 else many @ few.T).T
 
 
 def _sketch(vectors: Floats) -> Floats:
@@ -45,13 +41,13 @@ def _signs(vectors: Floats) -> np.ndarray:
 def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
     """[rows, Gaussians × dims + spread]: each Gaussian's mean adapted to the speech, then the spread.
 
-    `sums` is [rows, Gaussians, 1 + dims or more]: occupancy, then the sum of features. `whitening` is
+    `sums` is [rows, Gaussians, 1 + dims]: occupancy, then the sum of features. `whitening` is
     [Gaussians, 1 + dims, dims], and its first row takes off the background model's mean.
     """
-    gaussians, inputs, dims = whitening.shape
+    gaussians, _, dims = whitening.shape
     vectors = np.empty((len(sums), gaussians * dims + spread.shape[1]), np.float32)
     shifts = vectors[:, : gaussians * dims].reshape(len(sums), gaussians, dims)
-    np.matmul(sums[..., :inputs].swapaxes(0, 1), whitening, out=shifts.swapaxes(0, 1))
+    np.matmul(sums.swapaxes(0, 1), whitening, out=shifts.swapaxes(0, 1))
     occupancy = sums[..., 0]
     scale = (occupancy + occupancy.mean(1, keepdims=True)) ** -0.5
     # Evening out the Gaussians keeps one odd sound from outvoting the rest.
@@ -76,13 +72,8 @@ class Space:
     cohort_lengths: Floats  # [clips]
 
     @cached_property
-    def _projection(self) -> Floats:
-        return np.ascontiguousarray(np.vstack([self.nuisance, self.cohort_axes]))
-
-    def vectors(self, sums: Floats, spread: Floats) -> Floats:
-        vectors = supervectors(sums, spread, self.whitening)
-        vectors -= self.centre
-        return vectors
+    def _projection(self) -> Packed:
+        return Packed(np.vstack([self.nuisance, self.cohort_axes]))
 
     @cached_property
     def voiceprint_layout(self) -> np.dtype:
@@ -103,11 +94,14 @@ class Space:
         return np.array((*numbers, *forms), self.voiceprint_layout)
 
     def embed(self, vectors: Floats) -> "Embedded":
-        nuisance, axes = np.split(_products(vectors, self._projection), [len(self.nuisance)], 1)
+        projected = self._projection.products(vectors)
+        nuisance, axes = projected[:, : len(self.nuisance)], projected[:, len(self.nuisance) :]
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
         cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
-        spread = np.sqrt(cohort.var(1, keepdims=True) + self.cohort_variance)
-        return Embedded(vectors, nuisance, lengths, cohort.mean(1, keepdims=True), spread)
+        usual = cohort.sum(1, keepdims=True) / cohort.shape[1]
+        cohort -= usual
+        spread = np.sqrt(np.vecdot(cohort, cohort)[:, None] / cohort.shape[1] + self.cohort_variance)
+        return Embedded(vectors, nuisance, lengths, usual, spread)
 
 
 class Gallery:
@@ -121,8 +115,13 @@ class Gallery:
         # In blocks that stay in the cache while they are multiplied, which halves the time.
         self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
         self.sketches.reshape(-1, _SKETCH)[: len(voiceprints)] = voiceprints["sketch"]
-        vectors = voiceprints["vector"]
-        self.vectors = vectors.astype(np.float32) if len(vectors) <= _MOST_UNPACKED else vectors
+        self._vectors = voiceprints["vector"]
+        self._packed = Packed(self._vectors) if len(voiceprints) <= _MOST_UNPACKED else None
+
+    def products(self, vectors: Floats, columns: Ints) -> Floats:
+        if self._packed and len(columns) > len(self._vectors) / 4:
+            return self._packed.products(vectors)[:, columns]
+        return products(vectors, subset(self._vectors, columns).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -145,13 +144,12 @@ class Embedded:
             cosines = np.cos(differing * np.float32(np.pi / vectors.shape[1])) * gallery.length[columns]
             cosines *= np.sqrt(np.vecdot(vectors, vectors))[:, None]
         else:
-            cosines = _products(vectors, subset(gallery.vectors, columns).astype(np.float32, copy=False))
-            cosines *= subset(gallery.scale, columns)
+            cosines = gallery.products(vectors, columns) * subset(gallery.scale, columns)
         cosines /= self.lengths[rows]
         from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
         return np.asarray(((cosines - self.usual[rows]) / self.spread[rows] + from_speaker) / 2)
 
     def likeness(self, pairs: Ints) -> Floats:
-        products = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs], np.float32)
-        cosines = (products - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
-        return np.asarray((cosines - self.usual[pairs, 0].mean(1)) / self.spread[pairs, 0].mean(1))
+        plain = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs.tolist()], np.float32)
+        cosines = (plain - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
+        return np.asarray((2 * cosines - self.usual[pairs, 0].sum(1)) / self.spread[pairs, 0].sum(1))

@@ -55,7 +55,8 @@ def test_any_chunking_and_any_neighbours_give_the_result_of_identify(bank, recog
             size = int(10 ** random.uniform(0, 4.7))
             sessions[at].listener.write(recordings[at].format, unsent[at][:size])
             unsent[at] = unsent[at][size:]
-        engine.step([each for each in sessions if random.random() < 0.7], int(random.integers(1, 40)))
+        some = [each for each in sessions if random.random() < 0.7]
+        engine.step(some, int(random.integers(1, 40)), patient=random.random() < 0.5)
     engine.finish(sessions)
 
     for got, wanted in zip(live, expected, strict=True):
@@ -63,6 +64,24 @@ def test_any_chunking_and_any_neighbours_give_the_result_of_identify(bank, recog
         # Scores agree to 1e-3, and are then rounded to that.
         for message, reference in zip(got, wanted, strict=True):
             assert content(message) == pytest.approx(content(reference), abs=2e-3)
+
+
+@pytest.mark.parametrize("turn_silence_s", [0.2, 0.8, 3])
+def test_audio_that_is_left_to_wait_delays_no_decision(bank, turn_silence_s):
+    settings = Settings(bank=bank, turn_silence_s=turn_silence_s)
+    voice = by_phone(joined(1.3, synthetic("slt"), 1, excerpt(synthetic("rms"), 0, 1), 3.5, synthetic("awb")))
+    engine, audio, (eager, patient), waited = load_engine(settings), wire(voice), ([], []), 0
+    sessions = [
+        Session(("feed", "stream"), engine.scorer, settings, each.append) for each in (eager, patient)
+    ]
+    for start in range(0, len(audio), 800):
+        for session, is_patient in zip(sessions, (False, True), strict=True):
+            session.listener.write(voice.format, audio[start : start + 800])
+            engine.step([session], 10, patient=is_patient)
+        assert [each.end_s for each in patient] == [each.end_s for each in eager]
+        waited += sessions[1].listener.position < sessions[0].listener.position
+    assert {"slt", "awb"} <= {each.speaker for each in eager}
+    assert bool(waited) == (turn_silence_s > 0.4)
 
 
 @pytest.mark.parametrize("recogniser", RECOGNISERS)

@@ -13,7 +13,7 @@ from ...dsp.network import Network
 from ...dsp.types import WIDE_RATE, Floats
 from ..adapted import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
 from ..recogniser import Arrays
-from ..supervector import Space, supervectors, unit
+from ..supervector import Space, unit
 from .scenes import Scenes
 
 _TAKES = 4
@@ -81,9 +81,8 @@ def _space(
     voices: Sequence[list[Chunks]], in_cohort: np.ndarray, statistics: Statistics, whitening: Floats
 ) -> Space:
     evidence = (np.array([statistics(each).sum(0) for each in takes]) for takes in voices)
-    vectors = np.array(
-        [supervectors(*statistics.split(each), whitening) for each in evidence]
-    )  # [voices, takes, width]
+    # [voices, takes, width]
+    vectors = np.array([statistics.supervectors(each, whitening) for each in evidence])
     centre = vectors[in_cohort].mean((0, 1))
     vectors -= centre
     speakers = vectors.mean(1)
