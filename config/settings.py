@@ -16,7 +16,7 @@ from .messages import speaker_id
 from .topics import Topics, check_level
 
 CLEAN_DB = 60.0  # the paper's name for speech with no noise added
-DEFAULT_CONDITIONS_DB = (50.0, 40.0, 20.0, 10.0)  # docs/papers.md says why
+DEFAULT_CONDITIONS_DB = (60.0, 40.0, 20.0, 10.0)  # docs/papers.md says why
 DATABASE_URL = re.compile(r"postgres(ql)?://")
 
 

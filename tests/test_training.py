@@ -2,7 +2,7 @@ import numpy as np
 
 from speakerd.dsp.network import Network
 from speakerd.models.training.calibration import upper_quantile
-from speakerd.models.training.descent import gradients
+from speakerd.models.training.descent import gradients, without_dead_units
 
 
 def test_gradients_agree_with_finite_differences():
@@ -13,13 +13,24 @@ def test_gradients_agree_with_finite_differences():
     inputs, targets = random.normal(size=(30, 4)), random.normal(size=(30, 2))
 
     def loss():
-        return ((network(inputs) - targets) ** 2).sum(1).mean() / 2
+        return ((Network(network.layers)(inputs) - targets) ** 2).sum(1).mean() / 2
 
     found = gradients(network, (inputs, lambda outputs: outputs - targets))
     for array, gradient in zip((array for layer in network.layers for array in layer), found, strict=True):
         direction, before = random.normal(size=array.shape) * 1e-7, loss()
         array += direction
         assert np.isclose(loss() - before, (gradient * direction).sum(), rtol=1e-3)
+
+
+def test_dropping_dead_units_changes_no_output():
+    random = np.random.default_rng(0)
+    weights, bias = random.standard_normal((4, 8), np.float32), np.zeros(8, np.float32)
+    weights[:, 2], bias[2], bias[5] = 0, 1, -100  # one is always the same, and one never fires
+    network = Network([(weights, bias), (random.standard_normal((8, 3), np.float32), np.ones(3, np.float32))])
+    seen, unseen = random.standard_normal((2, 500, 4), np.float32)
+    pruned = without_dead_units(network, seen)
+    assert [weights.shape for weights, _ in pruned.layers] == [(4, 6), (6, 3)]
+    assert np.allclose(pruned(unseen), network(unseen), atol=1e-4)
 
 
 def test_quantile_regression_leaves_the_asked_share_above():

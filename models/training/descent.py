@@ -15,6 +15,7 @@ Steps = tuple[Iterable[int], int]  # the numbers from 1, perhaps through a progr
 
 _PEAK_RATE = 3e-3
 _WEIGHT_DECAY = 0.02
+_LEAST_STIR = 1e-3
 
 
 def gradients(network: Network, batch: Batch) -> list[Floats]:
@@ -58,3 +59,15 @@ def fit_network(sizes: Sequence[int], draw: Callable[[], Batch], steps: Steps, r
             array *= 1 - pace * _WEIGHT_DECAY
             array -= pace * momentum / (np.sqrt(energy / (1 - 0.98**step)) + 1e-8)
     return network
+
+
+def without_dead_units(network: Network, inputs: Floats) -> Network:
+    """Training leaves units that no input stirs, and they cost as much to run as the others."""
+    layers, values = network.layers[:1], inputs
+    for weights, bias in network.layers[1:]:
+        values = np.maximum(Network(layers[-1:])(values), 0)
+        alive = np.flatnonzero(np.ptp(values, 0) > _LEAST_STIR)
+        layers[-1] = (layers[-1][0].take(alive, 1), layers[-1][1][alive])
+        layers.append((weights[alive], bias + values[0] @ weights - values[0, alive] @ weights[alive]))
+        values = values[:, alive]
+    return Network(layers)

@@ -15,7 +15,7 @@ from ...dsp.spectrum import BANDS, NARROW
 from ...dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, WIDE_RATE, Floats, Ints, Mask
 from .. import enhancer
 from ..gaussians import expand, fit_mixture, softmax
-from .descent import Batch, Steps, fit_network
+from .descent import Batch, Steps, fit_network, without_dead_units
 from .scenes import SPEEDS, Scenes
 
 GAUSSIANS = 192
@@ -118,4 +118,5 @@ def fit_enhancer(pairs: Sequence[Pairs], steps: Steps, random: Random) -> Networ
         return inputs, gradient
 
     width = enhancer.STRIDE * (enhancer.DESCRIPTION + GAUSSIANS)
-    return fit_network([enhancer.INPUTS, *_HIDDEN, width], draw, steps, random)
+    network = fit_network([enhancer.INPUTS, *_HIDDEN, width], draw, steps, random)
+    return without_dead_units(network, np.concatenate([draw()[0] for _ in range(min(steps[1], 60))]))

@@ -55,9 +55,7 @@ class Scenes:
         samples = degrade.colour(samples, WIDE_RATE, random, random.uniform(0, 4 if by_phone else 6))
         if not by_phone:
             return samples, WIDE_RATE
-        low_hz, high_hz, peak = (
-            random.uniform(120, 380),
-            random.uniform(3200, 3900),
-            10 ** random.uniform(-1.3, 0),
-        )
+        low_hz = random.uniform(120, 380)
+        high_hz = random.uniform(3200, 3900)
+        peak = 10 ** random.uniform(-1.3, 0)
         return degrade.telephone(samples, WIDE_RATE, low_hz, high_hz, peak), NARROW_RATE

@@ -52,10 +52,8 @@ def tones(length: int, random: Random) -> Floats:
     """One or two sines, switched on and off like DTMF, ringback, a busy tone or a beep."""
     track = np.zeros(length, np.float32)
     on_s, off_s = np.exp(random.uniform(np.log(0.04), np.log(2), 2))
-    dialling, pitches = (
-        random.random() < 0.5,
-        random.uniform(300, random.choice([650, 3000]), random.integers(1, 3)),
-    )
+    dialling = random.random() < 0.5
+    pitches = random.uniform(300, random.choice([650, 3000]), random.integers(1, 3))
     for start_s in np.arange(0, length / WIDE_RATE, on_s + off_s):
         for hz in random.uniform([650, 1150], [1000, 1700]) if dialling else pitches:
             _place(track, _note(hz, on_s, np.ones(1), 0, 0.002, 0), start_s)
