@@ -113,10 +113,8 @@ def test_tls_with_a_client_certificate_and_a_password_file(guarded, start, bank,
     )
     (tmp_path / "right").write_text("speakerd-secret\n")
     (tmp_path / "wrong").write_text("wrong-secret\n")
-    url, good = (
-        f"mqtts://speakerd@127.0.0.1:{broker.port}",
-        {"password": "right", "ca": "ca.pem", "cert": "client.pem", "key": "client.key"},
-    )
+    url = f"mqtts://speakerd@127.0.0.1:{broker.port}"
+    good = {"password": "right", "ca": "ca.pem", "cert": "client.pem", "key": "client.key"}
 
     def env(**changes):
         return {

@@ -149,10 +149,8 @@ def test_a_shortlist_gives_the_scores_of_the_whole_bank(engine, people, monkeypa
 
 
 def test_enrolment_measures_and_warns(engine, people):
-    model, (ann, cat) = (
-        engine.scorer.model,
-        (people.enrols(name) for name in ("ann", "cat")),
-    )
+    model = engine.scorer.model
+    (ann, cat) = (people.enrols(name) for name in ("ann", "cat"))
 
     def assessed(*recordings, earlier=()):
         return assess([prepare(each, model) for each in recordings], earlier, model)

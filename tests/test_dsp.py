@@ -94,10 +94,8 @@ def found_speech(samples, rate, gate):
 def test_the_gate_finds_speech_at_5_db_and_passes_over_the_noise_around_it(people, gate):
     clean = joined(3, people.says("bob"), 3).samples
     noisy = degrade.add_noise(clean, 16000, degrade.white_noise(len(clean), np.random.default_rng(0)), 5)
-    found, powers = (
-        found_speech(degrade.telephone(noisy, 16000), 8000, gate),
-        degrade.frame_powers(clean, 16000),
-    )
+    found = found_speech(degrade.telephone(noisy, 16000), 8000, gate)
+    powers = degrade.frame_powers(clean, 16000)
     assert found[powers > degrade.speech_power(clean, 16000) / 2].mean() > 0.9
     assert found[powers == 0].mean() < 0.03
 

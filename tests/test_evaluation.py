@@ -12,10 +12,9 @@ from sklearn.metrics import log_loss, roc_curve
 from speakerd.cli.demo import VOICES
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.loading import load_settings
-from speakerd.daemon.embedded import free_port
 from speakerd.evaluation.datasets import from_list, read_trials
 from speakerd.evaluation.metrics import Curve, cllr, most_permissive_equal_error, with_intervals
-from support.processes import json_lines, one_line_error, speakerd
+from support.processes import free_port, json_lines, one_line_error, speakerd
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -124,11 +123,9 @@ def test_calibrate_applies_to_its_feed_and_model_alone_and_can_be_undone(corpus,
 
     few = link_speakers(corpus / "dev/speakers", tmp_path / "few", 5, ["*"])
     assert "too little" in one_line_error(speakerd("calibrate", "--bank", bank, few))
-    before, folder = (
-        score(),
-        link_speakers(
-            corpus / "dev/speakers", tmp_path / "site", 16, ["enrol*", "test-[0-2]*"], ["Ann Onymous"]
-        ),
+    before = score()
+    folder = link_speakers(
+        corpus / "dev/speakers", tmp_path / "site", 16, ["enrol*", "test-[0-2]*"], ["Ann Onymous"]
     )
     result = speakerd("calibrate", "--bank", bank, folder, "--feed", "trunk")
     assert (

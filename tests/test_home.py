@@ -14,8 +14,8 @@ from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
 from speakerd.cli.recognise import load_engine
 from speakerd.config.settings import Settings
-from speakerd.daemon.embedded import free_port
 from speakerd.daemon.service import Service
+from support.processes import free_port
 from support.speech import call, excerpt, hear_to_end, hear_until, joined, next_payload
 from support.wire import frames, mqtt
 

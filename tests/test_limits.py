@@ -14,14 +14,13 @@ from speakerd.cli.recognise import load_engine
 from speakerd.config.settings import Settings
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
 from speakerd.daemon import packets
-from speakerd.daemon.embedded import free_port
 from speakerd.daemon.load import Load
 from speakerd.daemon.mqtt import Connection
 from speakerd.daemon.notify import Notifier
 from speakerd.daemon.streams import STRAGGLER_S, Streams
 from speakerd.daemon.tick import Ticker
 from speakerd.models.bank import Bank
-from support.processes import speakerd, wait_until
+from support.processes import free_port, speakerd, wait_until
 from support.speech import by_phone, call, excerpt, hear_to_end, hear_until, synthetic, wire
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 from speakerd.cli.demo import VOICES
-from speakerd.daemon.embedded import free_port
 from speakerd.models.store import RECOGNISERS
-from support.processes import json_lines, speakerd
+from support.processes import free_port, json_lines, speakerd
 from support.speech import (
     by_phone,
     call,

@@ -14,8 +14,7 @@ import pytest
 from speakerd.cli.main import speakerd as commands
 from speakerd.config import messages
 from speakerd.config.loading import load_settings
-from speakerd.daemon.embedded import free_port
-from support.processes import speakerd
+from support.processes import free_port, speakerd
 from support.speech import by_phone, save, synthetic
 
 ROOT = Path(__file__).parents[1]

@@ -66,5 +66,5 @@ async def test_a_child_that_dies_as_it_is_stopped_is_not_lost(caplog):
     for _ in range(20):
         async with child_process("keyword") as child:
             with contextlib.suppress(ChildProcessError):
-                os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # dead, and perhaps not reaped yet
+                os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # noqa: ASYNC222 - dead, not yet reaped
         assert (child.returncode, caplog.messages) == (0, [])

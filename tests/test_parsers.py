@@ -34,10 +34,8 @@ def damaged(sample, count=400):
     for _ in range(count):
         data = bytearray(sample)
         for _ in range(random.integers(1, 4)):
-            at, size = (
-                int(random.integers(min(len(data), random.choice([60, 10**6])) + 1)),
-                int(random.integers(5)),
-            )
+            at = int(random.integers(min(len(data), random.choice([60, 10**6])) + 1))
+            size = int(random.integers(5))
             filling = [random.bytes(size), b"\xff" * size, b"", b"-1", b"9" * 30, b"[]", b'"', b"null"]
             data[at : at + size] = filling[random.integers(len(filling))]
         yield bytes(data[: random.integers(len(data) + 1)] if random.random() < 0.2 else data)

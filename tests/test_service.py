@@ -11,8 +11,7 @@ import pytest
 
 from speakerd.client import Client
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
-from speakerd.daemon.embedded import free_port
-from support.processes import PATIENCE_S, one_line_error, speakerd
+from support.processes import PATIENCE_S, free_port, one_line_error, speakerd
 from support.speech import by_phone, call, hear_to_end, hear_until, synthetic, wire
 
 UNITS = Path(__file__).parents[1] / "systemd"

@@ -13,8 +13,8 @@ import soxr
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from speakerd.daemon.embedded import free_port
 from speakerd.dsp.files import Recording
+from support.processes import free_port
 from support.speech import excerpt, hear_to_end, hear_until, save, wire
 from support.wire import audiosocket, frames, rtp, rtp_call, send_datagrams, twilio_call, wav_bytes
 

@@ -1,5 +1,7 @@
 """Brokers, daemons and commands, each a real process on loopback."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -10,11 +12,12 @@ import sys
 import time
 from pathlib import Path
 
-from speakerd.daemon.embedded import free_port
-
 SPEAKERD = str(Path(sys.executable).with_name("speakerd"))
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 PATIENCE_S = 20
+
+# Each worker has ports of its own, below those that the system hands out, so none is taken before it is used.
+_PORTS = itertools.count(15000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 
 _EMBEDDED = """
 import asyncio, sys
@@ -32,6 +35,12 @@ def wait_until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def is_listening(port):
