@@ -6,7 +6,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy is imported
 
-SPEED = ("engine", "baselines", "calls", "commands", "footprint")
+SPEED = ("engine", "baselines", "calls", "feeds", "commands", "footprint")
 
 
 def main() -> None:

@@ -4,9 +4,7 @@ import contextlib
 import gc
 import resource
 import socket
-import struct
 import time
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +14,12 @@ import numpy as np
 from speakerd.config.messages import Claim, to_json
 from speakerd.daemon import packets
 from speakerd.daemon.embedded import free_port
-from speakerd.dsp.pcm import AudioFormat
 from speakerd.evaluation.charts import TRUE, drawing
 from speakerd.models.report import recognise
 
-from .material import CALL_S, MULAW, Material, report
+from .material import CALL_S, Material, report
 from .rig import connection, daemon, mosquitto, subscriber, wait_for
+from .wires import MQTT, Wire
 
 _FRAMES = CALL_S * 50
 _RAMP_TICKS = 250  # the calls begin over 5 s
@@ -44,58 +42,47 @@ class Outcome:
         return f"{self.whole} whole, {self.refused} refused, {self.cpu:.0%} of a core, {latency}"
 
 
-def _line(feed: str, index: int, port: int, stack: contextlib.ExitStack) -> Line:
-    if feed == "mqtt":
+def _line(wire: Wire, index: int, port: int, stack: contextlib.ExitStack) -> Line:
+    if not wire.greet:
         return str(index), None
-    raw = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM if feed == "rtp" else socket.SOCK_STREAM))
-    raw.connect(("127.0.0.1", port))
-    if feed == "rtp":
-        return f"127.0.0.1-{raw.getsockname()[1]}", raw.send
-    raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    raw.sendall(b"\x01\x00\x10" + index.to_bytes(16))
-    return str(uuid.UUID(int=index)), raw.sendall
+    line = stack.enter_context(socket.socket(type=wire.kind))
+    line.connect(("127.0.0.1", port))
+    if wire.kind == socket.SOCK_STREAM:
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return wire.greet(line, index), line.sendall
 
 
-def _frames(feed: str, audio: bytes) -> list[bytes]:
-    frames = [audio[start : start + 160] for start in range(0, len(audio), 160)]
-    if feed == "rtp":
-        return [struct.pack("!BBHII", 0x80, 0, at, 160 * at, 1) + frame for at, frame in enumerate(frames)]
-    linear = AudioFormat("s16le", 8000)
-    return (
-        [b"\x10\x01\x40" + linear.encode(MULAW.decode(each)) for each in frames]
-        if feed == "audiosocket"
-        else frames
-    )
+def _frames(wire: Wire, audio: bytes) -> list[bytes]:
+    return [wire.pack(at, audio[160 * at : 160 * at + 160]) for at in range(_FRAMES)]
 
 
 def place_calls(
-    material: Material, count: int, speakers: int = 100, recogniser: str = "adapted", feed: str = "mqtt"
+    material: Material, count: int, speakers: int = 100, recogniser: str = "adapted", wire: Wire = MQTT
 ) -> Outcome:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     engine, settings = material.engine(speakers, recogniser)
     callers, port = len(material.calls), free_port()
     expected = [
         recognise([material.recording(at)], engine, settings, claim=Claim(name))[0].verification
         for at, (name, _) in enumerate(material.calls)
     ]
-    audio, heard = [_frames(feed, data) for _, data in material.calls], list[tuple[float, dict[str, Any]]]()
+    audio = [_frames(wire, data) for _, data in material.calls]
+    heard: list[tuple[float, dict[str, Any]]] = []
+    variables = {f"SPEAKERD_{wire.setting.upper()}": port if wire.greet else True} if wire.setting else {}
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(mosquitto(material.folder))
-        process = stack.enter_context(
-            daemon(settings, broker, **({} if feed == "mqtt" else {f"SPEAKERD_{feed.upper()}": port}))
-        )
+        process = stack.enter_context(daemon(settings, broker, **variables))
         stack.enter_context(subscriber(broker, lambda *each: heard.append(each)))
-        raw, lines = (
-            stack.enter_context(connection(broker)),
-            [_line(feed, at, port, stack) for at in range(count)],
-        )
+        raw = stack.enter_context(connection(broker))
+        lines = [_line(wire, at, port, stack) for at in range(count)]
         starts = [at * _RAMP_TICKS // count for at in range(count)]
         by_broker = [bytearray() for _ in range(_RAMP_TICKS + _FRAMES + 10)]
         for at, ((name, send), start) in enumerate(zip(lines, starts, strict=True)):
-            topic = f"speakerd/in/{feed}/{name}"
+            topic = f"speakerd/in/{wire.feed}/{name}"
             by_broker[start] += packets.publish(
                 f"{topic}/claim", to_json(Claim(material.calls[at % callers][0]))
             )
-            header = packets.publish(f"{topic}/audio/{MULAW}", bytes(160))[:-160]
+            header = packets.publish(wire.topic.format(name), audio[0][0]).removesuffix(audio[0][0])
             for tick, frame in enumerate(() if send else audio[at % callers], start):
                 by_broker[tick] += header + frame
             by_broker[start + _FRAMES + 9] += packets.publish(f"{topic}/end", b"")
@@ -134,7 +121,6 @@ def place_calls(
 
 
 def run(material: Material) -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     outcomes = []
     for count in (10, 100, 500, 1000, 2000):
         outcomes.append(place_calls(material, count))
@@ -142,8 +128,6 @@ def run(material: Material) -> None:
     report(
         "300 MQTT calls, 30 speakers, multicondition", str(place_calls(material, 300, 30, "multicondition"))
     )
-    for feed in ("rtp", "audiosocket"):
-        report(f"500 {feed} calls, 100 speakers", str(place_calls(material, 500, feed=feed)))
     with drawing(5.5, 3, material.folder / "latency.png") as figure:
         axes, held = figure.subplots(), [each for each in outcomes if not each.refused]
         for percentile, style in ((99, "o-"), (50, "o:")):

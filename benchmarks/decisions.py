@@ -89,11 +89,9 @@ class _Scenes:
 class _Judge:
     def __init__(self, recogniser: str, dev: Sequence[DevSpeaker], builder: Builder) -> None:
         self.dev, self._settings = dev, Settings.model_validate({"recogniser": recogniser})
-        self._model, trials, everyone = (
-            load_model(self._settings),
-            builder.trials(SHIPPED, recogniser, dev),
-            np.arange(len(dev)),
-        )
+        self._model = load_model(self._settings)
+        trials = builder.trials(SHIPPED, recogniser, dev)
+        everyone = np.arange(len(dev))
         self._calibrations = [
             fit_calibration(trials, everyone[everyone % FOLDS != fold]) for fold in range(FOLDS)
         ]
@@ -154,10 +152,8 @@ def _speed_and_neighbours(calls: Sequence[Call], reports: Sequence[Report]) -> N
             f"median speech before the first {wanted}",
             f"{np.median([each[0] for each in firsts if each]):.1f} s",
         )
-    callers, accepted = (
-        np.array([caller for caller, _ in calls]),
-        np.array([each.accepted for each in reports]),
-    )
+    callers = np.array([caller for caller, _ in calls])
+    accepted = np.array([each.accepted for each in reports])
     scores = np.array(
         [each.whole.scores.ratio if each.whole else np.zeros(accepted.shape[1]) for each in reports]
     )
