@@ -52,23 +52,21 @@ class Enrolling:
         self.settings, self.channel, self.model = settings, channel, load_model(settings)
         self._replace, self._groups = replace, [speaker_id(group) for group in groups]
 
+    def _speech_in(self, source: Path | Recording) -> Prepared:
+        name = "the recording"
+        if isinstance(source, Path):
+            name, source = str(source), read_recording(source, self.channel, LONGEST_RECORDING_S)
+        if not (speech := prepare(source, self.model)):
+            raise SpeakerdError(f"no speech was found in {name}")
+        return speech
+
     def _prepare(self, sources: Sources) -> tuple[list[Prepared], list[str]]:
         """Also gives the faults of the files that were left out."""
         prepared, faults = [], []
         for given in sources:
             for source in expand_folders([given]) if isinstance(given, Path) else [given]:
                 try:
-                    is_file = isinstance(source, Path)
-                    audio = (
-                        read_recording(source, self.channel, LONGEST_RECORDING_S)
-                        if isinstance(source, Path)
-                        else source
-                    )
-                    if not (speech := prepare(audio, self.model)):
-                        raise SpeakerdError(
-                            f"no speech was found in {source if is_file else 'the recording'}"
-                        )
-                    prepared.append(speech)
+                    prepared.append(self._speech_in(source))
                 except SpeakerdError as error:
                     faults.append(str(error))
         return prepared, faults

@@ -47,12 +47,10 @@ class _Tap:
 
 class Admin:
     def __init__(self, streams: Streams, bank: LiveBank, connection: Connection) -> None:
-        self._streams, self._settings, self._bank, self._connection = (
-            streams,
-            streams.settings,
-            bank,
-            connection,
-        )
+        self._streams = streams
+        self._settings = streams.settings
+        self._bank = bank
+        self._connection = connection
         self._tasks: set[asyncio.Task[None]] = set()
         self._one_worker = asyncio.Lock()
         connection.subscribe(self._settings.topics.admin(self._settings.instance, "+"), self._route)

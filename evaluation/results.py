@@ -123,10 +123,8 @@ class Results:
             return_inverse=True,
             return_counts=True,
         )
-        means, accepted = (
-            np.bincount(inverse, impostors["score"]) / sizes,
-            np.bincount(inverse, impostors["accepted"]),
-        )
+        means = np.bincount(inverse, impostors["score"]) / sizes
+        accepted = np.bincount(inverse, impostors["accepted"])
         return [
             {
                 "speaker": names[pairs[at] // len(names)],

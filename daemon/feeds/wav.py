@@ -21,10 +21,8 @@ def write_wav(streams: Streams, address: Address, payload: bytes) -> None:
             ):
                 raise SpeakerdError(f"the payload is {wav.format} ({wav.subtype}), not a plain WAV")
             check_rate(wav.samplerate)
-            source, channels = (
-                AudioFormat("f32le", wav.samplerate),
-                wav.read(wav.frames, "float32", always_2d=True).T,
-            )
+            source = AudioFormat("f32le", wav.samplerate)
+            channels = wav.read(wav.frames, "float32", always_2d=True).T
     except soundfile.LibsndfileError as error:
         raise SpeakerdError(f"the payload is not a WAV: {error.error_string}") from None
     if stream := streams.get(address):
