@@ -19,9 +19,10 @@ from speakerd.models.report import recognise
 
 from .material import CALL_S, Material, report
 from .rig import connection, daemon, mosquitto, subscriber, wait_for
-from .wires import MQTT, Wire
+from .wires import MQTT, MQTT_100_MS, Wire
 
 _FRAMES = CALL_S * 50
+_OVERLOAD = 2800
 _RAMP_TICKS = 250  # the calls begin over 5 s
 _LOOK_AHEAD_FRAMES = 5  # a decision on the audio up to end_s is settled by the 100 ms after it
 
@@ -52,8 +53,9 @@ def _line(wire: Wire, index: int, port: int, stack: contextlib.ExitStack) -> Lin
     return wire.greet(line, index), line.sendall
 
 
-def _frames(wire: Wire, audio: bytes) -> list[bytes]:
-    return [wire.pack(at, audio[160 * at : 160 * at + 160]) for at in range(_FRAMES)]
+def _messages(wire: Wire, audio: bytes) -> list[bytes]:
+    size = 160 * wire.frames
+    return [wire.pack(at, audio[size * at : size * (at + 1)]) for at in range(_FRAMES // wire.frames)]
 
 
 def place_calls(
@@ -66,7 +68,7 @@ def place_calls(
         recognise([material.recording(at)], engine, settings, claim=Claim(name))[0].verification
         for at, (name, _) in enumerate(material.calls)
     ]
-    audio = [_frames(wire, data) for _, data in material.calls]
+    audio = [_messages(wire, data) for _, data in material.calls]
     heard: list[tuple[float, dict[str, Any]]] = []
     variables = {f"SPEAKERD_{wire.setting.upper()}": port if wire.greet else True} if wire.setting else {}
     with contextlib.ExitStack() as stack:
@@ -83,17 +85,17 @@ def place_calls(
                 f"{topic}/claim", to_json(Claim(material.calls[at % callers][0]))
             )
             header = packets.publish(wire.topic.format(name), audio[0][0]).removesuffix(audio[0][0])
-            for tick, frame in enumerate(() if send else audio[at % callers], start):
-                by_broker[tick] += header + frame
+            for number, data in enumerate(() if send else audio[at % callers], 1):
+                by_broker[start + number * wire.frames - 1] += header + data
             by_broker[start + _FRAMES + 9] += packets.publish(f"{topic}/end", b"")
         direct = [(send, audio[at % callers], starts[at]) for at, (_, send) in enumerate(lines) if send]
 
         gc.disable()
         began, sent_at, cpu_s = time.monotonic(), [], {}
-        for tick, data in enumerate(by_broker):
+        for tick, due in enumerate(by_broker):
             time.sleep(max(began + tick / 50 - time.monotonic(), 0))
             sent_at.append(began + tick / 50)  # when it was due, so that a generator that falls behind counts
-            raw.sendall(data)
+            raw.sendall(due)
             for send, frames, start in direct:
                 if 0 <= tick - start < _FRAMES:
                     send(frames[tick - start])
@@ -122,9 +124,12 @@ def place_calls(
 
 def run(material: Material) -> None:
     outcomes = []
-    for count in (10, 100, 500, 1000, 2000):
+    for count in (10, 100, 500, 750, 1000):
         outcomes.append(place_calls(material, count))
         report(f"{count} MQTT calls, 100 speakers", str(outcomes[-1]))
+    # Overload comes in longer messages, since the broker's core cannot relay twice as many short ones.
+    for count in (1000, _OVERLOAD):
+        report(f"{count} MQTT calls in 100 ms messages", str(place_calls(material, count, wire=MQTT_100_MS)))
     report(
         "300 MQTT calls, 30 speakers, multicondition", str(place_calls(material, 300, 30, "multicondition"))
     )

@@ -7,7 +7,7 @@ import socket
 import struct
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import soundfile
 from websockets.frames import Frame, Opcode
@@ -22,11 +22,12 @@ _LINEAR = AudioFormat("s16le", 8000)
 @dataclass(frozen=True)
 class Wire:
     feed: str
-    pack: Callable[[int, bytes], bytes]  # from a frame's number and its μ-law
+    pack: Callable[[int, bytes], bytes]  # from a message's number and its μ-law
     setting: str = ""  # that turns the feed on
     topic: str = ""  # if it goes through the broker, with {} for the stream
     greet: Callable[[socket.socket, int], str] | None = None  # if not: opens a call, and gives its stream
     kind: socket.SocketKind = socket.SOCK_STREAM
+    frames: int = 1  # of 20 ms, in a message
 
 
 def _linear(frame: bytes) -> bytes:
@@ -73,6 +74,7 @@ def _greet_freeswitch(line: socket.socket, index: int) -> str:
 
 
 MQTT = Wire("mqtt", lambda _, frame: frame, topic=f"speakerd/in/mqtt/{{}}/audio/{MULAW}")
+MQTT_100_MS = replace(MQTT, frames=5)
 HERMES = Wire("hermes", _wav, "hermes", topic="hermes/audioServer/{}/audioFrame")
 RTP = Wire(
     "rtp",

@@ -121,7 +121,7 @@ class Admin:
             raise SpeakerdError("that stream has just ended, was refused, or is being enrolled already")
         recorder = Recorder(self._streams.engine.scorer.recogniser.gate, command.speech_s)
         tap = _Tap(recorder, lambda speech_s: respond("progress", speech_s=speech_s))
-        stream.tap, stream.direct = tap, None
+        stream.attach(tap)
         respond("progress", speech_s=0)
 
         async def enrol() -> dict[str, Any]:

@@ -6,24 +6,27 @@ _MEMORY_S = 1.0
 _TELLING = 0.6  # below this share, small batches make audio look dearer than it is at capacity
 _ADMITTED = 0.95  # the share of the core up to which streams are let in
 _SLIPPING_S, _RUSH = 0.13, 1.25
-_BEHIND_S = 0.2  # ticks this far apart mean that audio comes faster than it goes
+_BEHIND_S = 0.2  # a lag this long means that audio comes faster than it goes
+_PATIENCE_S = 2.0  # which a rush of calls, or a stall of the machine, may do for so long
 _SHORTEST_TICK_S, _LONGEST_TICK_S = 0.015, 0.08
 
 
 class Load:
     def __init__(self) -> None:
-        self.lag_s = 0.0  # between the last two ticks: the longest that audio has waited
+        self.lag_s = 0.0  # the longest that audio has waited
         self.sending = 0  # streams that have lately sent audio, or have just opened
         self._elapsed_s, self._busy_s, self._audio_s = _MEMORY_S, 0.0, 0.0
-        self._behind_for_s = 0.0
+        self._behind_for_s, self._was_done = 0.0, True
 
-    def record(self, elapsed_s: float, busy_s: float, audio_s: float) -> None:
+    def record(self, elapsed_s: float, busy_s: float, audio_s: float, *, is_done: bool = True) -> None:
+        """One tick, which `is_done` if it came to every stream."""
         kept = math.exp(-elapsed_s / _MEMORY_S)
         self._elapsed_s = self._elapsed_s * kept + elapsed_s
         self._busy_s = self._busy_s * kept + busy_s
         self._audio_s = self._audio_s * kept + audio_s
-        is_behind = elapsed_s > _BEHIND_S and busy_s > elapsed_s / 2
-        self.lag_s, self._behind_for_s = elapsed_s, (self._behind_for_s + min(elapsed_s, 0.5)) * is_behind
+        self.lag_s, self._was_done = elapsed_s + (0 if self._was_done else self.lag_s), is_done
+        is_behind = self.lag_s > _BEHIND_S and busy_s > elapsed_s / 2
+        self._behind_for_s = (self._behind_for_s + min(elapsed_s, 0.5)) * is_behind
 
     @property
     def share(self) -> float:
@@ -48,7 +51,7 @@ class Load:
 
     def excess(self) -> int:
         """Streams to let go: a burst is admitted before its cost can show."""
-        if self._behind_for_s < 1 or self.sending <= self.capacity:
+        if self._behind_for_s < _PATIENCE_S or self.sending <= self.capacity:
             return 0
         self._behind_for_s = 0
         return math.ceil(self.sending - 0.9 * self.capacity)

@@ -45,13 +45,16 @@ class Metrics(Collector):
 
     @property
     def _lag_s(self) -> float:
-        since_s = time.monotonic() - self._ticker.ticked_at
-        return max(self._streams.load.lag_s, since_s) if self._streams.unfinished else 0
+        return max(self._streams.load.lag_s, self._since_tick_s) if self._streams.unfinished else 0
+
+    @property
+    def _since_tick_s(self) -> float:
+        return time.monotonic() - self._ticker.ticked_at if self._streams.unfinished else 0
 
     def problem(self) -> str | None:
         if not self._connection.online.is_set():
             return "no broker"
-        return "the tick is stuck" if self._lag_s > _STUCK_S else None
+        return "the tick is stuck" if self._since_tick_s > _STUCK_S else None
 
     def collect(self) -> Iterator[Metric]:
         streams, engine = self._streams, self._streams.engine

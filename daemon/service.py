@@ -49,8 +49,6 @@ def load_engine(settings: Settings) -> Engine:
             log.warning("the bank's calibration is for another model; run `speakerd calibrate` again")
     if not scorer.catalogue.speakers:
         log.warning("everyone is unknown until you run `speakerd enroll`")
-    # Once glibc has seen a block this large freed, it keeps the tick's arrays instead of mapping each anew.
-    bytes(30 << 20)
     gc.freeze()  # what is loaded stays, so the collector need not walk through it during calls
     return Engine(scorer)
 

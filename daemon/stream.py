@@ -62,7 +62,7 @@ class Tap(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Stream:
     session: Session
     channels: ChannelChooser
@@ -79,13 +79,14 @@ class Stream:
     was_heard: bool = True  # since the last tick
     quiet_s: float = 0.0
     received_s: float = 0.0
-    direct: AudioFormat | None = None  # audio in this format can go straight to the listener
+    direct: AudioFormat | None = None  # audio in this format need not queue among the events
+    inbox: list[bytes] = field(default_factory=list)  # that audio, kept here to spare the cache
 
     def write(self, source: AudioFormat, data: bytes) -> None:
         if not self.was_heard:
             self.stir()
         if source == self.direct:
-            self.session.listener.write(source, data)
+            self.inbox.append(data)
         elif not self.is_over:
             self.has_audio = True
             last = self.events[-1] if self.events else None
@@ -96,8 +97,18 @@ class Stream:
             if self.tap and not self.is_paused:
                 self.tap.write(source, data)
 
+    def empty_inbox(self) -> None:
+        if self.direct and self.inbox:
+            self.session.listener.write(self.direct, b"".join(self.inbox))
+            self.inbox.clear()
+
+    def attach(self, tap: Tap) -> None:
+        self.empty_inbox()
+        self.tap, self.direct = tap, None
+
     def put(self, event: Event) -> None:
         if not self.is_over:
+            self.empty_inbox()
             self.events.append(event)
             self.direct = None
             self.stir()

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..config.messages import Claim
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
@@ -21,6 +21,8 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
+_SHIFT_STREAMS, _LATE_SHIFT_STREAMS = 512, 32  # those that are late have more audio each
+_LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
 _QUIET_TICK_S = 0.1
 _EVENT_ROUNDS = 8
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
@@ -33,6 +35,7 @@ class Ticker:
     def __init__(self, streams: Streams) -> None:
         self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
         self._backlog: list[Stream] = []
+        self._put_off: set[Stream] = set()
         self.ticked_at = time.monotonic()
 
     async def run(self, notifier: Notifier) -> None:
@@ -57,7 +60,7 @@ class Ticker:
             self.tick(min(elapsed_s, _MOST_QUIET_S))
             # Our own work counts by the clock, since other programs may be taking the core from us.
             heard_s = (self._engine.blocks_heard - blocks) * BLOCK_FRAMES / FRAMES_PER_SECOND
-            load.record(elapsed_s, feeds_s + time.monotonic() - began, heard_s)
+            load.record(elapsed_s, feeds_s + time.monotonic() - began, heard_s, is_done=not self._put_off)
             cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
             notifier.feed_watchdog()
 
@@ -71,7 +74,9 @@ class Ticker:
             for stream in active:
                 if stream in self._streams.unfinished:
                     self._streams.abandon(stream, "fault")
-        self._backlog = [each for each in active if each.events or each.session.listener.is_behind]
+        self._backlog = [
+            each for each in active if each.events or each.session.listener.is_behind or each in self._put_off
+        ]
         self._enforce_limits()
 
     def shut_down(self) -> None:
@@ -89,7 +94,8 @@ class Ticker:
         active, sending = [], 0
         for stream in self._streams.unfinished:
             listener = stream.session.listener
-            if stream.was_heard or stream.events or listener.is_behind:
+            if stream.was_heard or stream.events or listener.is_behind or stream in self._put_off:
+                stream.empty_inbox()
                 # A sender of long pieces is not quiet between them.
                 received_s = listener.received_s
                 piece_s = min(received_s - stream.received_s, _LONGEST_PIECE_S)
@@ -114,10 +120,32 @@ class Ticker:
             stream.put(Break())
         return bool(stream.events)
 
+    def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
+        """The oldest first; but those that were put off, and then the fast senders, come last."""
+        prompt, put_off, fast = list[Stream](), list[Stream](), list[Stream]()
+        for each in active:
+            (
+                fast if each.session.listener.is_behind else put_off if each in self._put_off else prompt
+            ).append(each)
+        for streams, size in ((prompt, _SHIFT_STREAMS), (put_off + fast, _LATE_SHIFT_STREAMS)):
+            yield from (streams[start : start + size] for start in range(0, len(streams), size))
+
     def _work(self, active: Sequence[Stream]) -> None:
-        self._engine.step([each.session for each in active if not each.events], _FAIR_BLOCKS, patient=True)
-        self._engine.step([each.session for each in active if each.events], _FAIR_BLOCKS)
-        self._take_events(active)
+        deadline, put_off = time.monotonic() + _LONGEST_WORK_S, set[Stream]()
+        for at, shift in enumerate(self._shifts(active)):
+            if at and time.monotonic() > deadline:
+                put_off.update(shift)
+            else:
+                self._serve(shift)
+        self._put_off = put_off
+        self._catch_up(active)
+
+    def _serve(self, streams: Sequence[Stream]) -> None:
+        self._engine.step([each.session for each in streams if not each.events], _FAIR_BLOCKS, patient=True)
+        self._engine.step([each.session for each in streams if each.events], _FAIR_BLOCKS)
+        self._take_events(streams)
+
+    def _catch_up(self, active: Sequence[Stream]) -> None:
         behind = [stream.session for stream in active if stream.session.listener.is_behind]
         deadline = time.monotonic() + _BACKLOG_S
         while behind and time.monotonic() < deadline:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
@@ -38,7 +39,7 @@ class AudioFormat(NamedTuple):
 
     def encode(self, samples: Floats) -> bytes:
         if self.encoding == "f32le":
-            return samples.astype("<f4").tobytes()
+            return samples.astype("<f4", copy=False).tobytes()
         if self.encoding == "mulaw" or self.encoding == "alaw":
             return g711.encode(samples, self.encoding)
         return np.clip(np.rint(samples * 32768), -32768, 32767).astype(_INTEGERS[self.encoding]).tobytes()
@@ -49,6 +50,7 @@ def check_rate(rate: int) -> None:
         raise SpeakerdError(f"the sample rate is {rate} Hz; it must be from {NARROW_RATE} to {MAX_RATE}")
 
 
+@lru_cache
 def parse_format(name: str) -> AudioFormat:
     if not (match := re.fullmatch(r"(mulaw|alaw|s16le|s16be)-([0-9]{1,9})", name)):
         raise SpeakerdError(

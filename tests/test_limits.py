@@ -13,7 +13,7 @@ import pytest
 from speakerd.cli.recognise import load_engine
 from speakerd.config.settings import Settings
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
-from speakerd.daemon import packets
+from speakerd.daemon import packets, tick
 from speakerd.daemon.load import Load
 from speakerd.daemon.mqtt import Connection
 from speakerd.daemon.notify import Notifier
@@ -98,9 +98,25 @@ def test_capacity_comes_from_the_cost_of_audio():
     assert (load.capacity, load.admit()) == (pytest.approx(475, abs=2), True)
     load.record(0.16, 0.144, 72)  # the ticks begin to slip
     assert (load.admit(), load.excess()) == (False, 0)
-    for _ in range(4):
-        load.record(0.3, 0.3, 120)
+    for _ in range(15):
+        load.record(0.1, 0.1, 40, is_done=False)
+    assert (load.lag_s > 1.4, load.excess()) == (True, 0)  # a short rush costs nobody their call
+    for _ in range(10):
+        load.record(0.1, 0.1, 40, is_done=False)
     assert load.sending - load.excess() < load.capacity < 420
+
+
+def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank, monkeypatch):
+    monkeypatch.setattr(tick, "_SHIFT_STREAMS", 2)
+    monkeypatch.setattr(tick, "_LONGEST_WORK_S", 0)
+    settings, voice = Settings(bank=bank), by_phone(synthetic("slt"))
+    ticker = Ticker(streams := Streams(load_engine(settings), settings, lambda _: None))
+    calls = [streams.get(("test", str(at))) for at in range(4)]
+    for stream in calls:
+        stream.write(voice.format, wire(voice)[:4000])
+    for positions in ([20, 20, 0, 0], [20, 20, 20, 20]):
+        ticker.tick(0.02)
+        assert [each.session.listener.position for each in calls] == positions
 
 
 async def test_a_flood_is_cut_off_under_a_memory_cap_and_the_others_go_on(daemon, bank, client):

@@ -259,6 +259,7 @@ async def test_idle_connections_and_those_past_the_limit_are_closed(daemon, bank
     connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(66)]
     connections[0][1].write(audiosocket(0x01, uuid.uuid4().bytes))
     await asyncio.to_thread(process.wait_for_log, "AudioSocket: it was idle")
+    assert "WebSocket: it was idle" in process.log
     assert process.log.count("there are too many") == 1
     for _, writer in connections:
         writer.close()

@@ -1,6 +1,6 @@
 """FreeSWITCH's mod_audio_stream. Its frames do not say their format, so the URL does."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -54,7 +54,7 @@ class Call:
 
 
 async def serve_freeswitch(
-    path: str, messages: AsyncIterator[str | bytes], streams: Streams, opened: list[Stream]
+    path: str, messages: AsyncIterable[str | bytes], streams: Streams, opened: list[Stream]
 ) -> None:
     call = Call.from_path(path)
     if stream := streams.start((FEED, call.name)):

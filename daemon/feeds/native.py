@@ -1,5 +1,6 @@
 """speakerd's own MQTT feed: turns messages on the `in` topics into stream events."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +10,7 @@ from ...config.topics import MAX_PAYLOAD_BYTES
 from ...dsp.pcm import AudioFormat, parse_format
 from ...models.outbox import Address
 from ..packets import Handler
+from ..stream import Stream
 from ..streams import Streams
 from .rtp import RtpFeed
 from .wav import write_wav
@@ -60,11 +62,17 @@ class NativeFeed:
         self._streams.refuse(address, f"the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes")
 
     def _raw_audio(self, address: Address, source: AudioFormat) -> Handler:
-        get = self._streams.get
+        # Weak, since the handler outlives the call.
+        known: weakref.ref[Stream] | None = None
 
         def write(payload: bytes) -> None:
-            if stream := get(address):
-                stream.write(source, payload)
+            nonlocal known
+            stream = known() if known else None
+            if stream is None or stream.is_over:
+                if not (stream := self._streams.get(address)):
+                    return
+                known = weakref.ref(stream)
+            stream.write(source, payload)
 
         return write
 

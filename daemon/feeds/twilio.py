@@ -2,7 +2,7 @@
 
 import base64
 import hmac
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable
 from dataclasses import dataclass, field
 
 from pydantic import ConfigDict
@@ -49,7 +49,7 @@ def is_signed(signature: str, url: str, token: str) -> bool:
     return any(hmac.compare_digest(each, signature.encode(errors="replace")) for each in expected)
 
 
-async def serve_twilio(messages: AsyncIterator[str | bytes], streams: Streams, opened: list[Stream]) -> None:
+async def serve_twilio(messages: AsyncIterable[str | bytes], streams: Streams, opened: list[Stream]) -> None:
     is_started = False
     async for message in messages:
         event = from_json(Event, message.encode() if isinstance(message, str) else message)

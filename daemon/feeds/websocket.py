@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
 from websockets.asyncio.server import ServerConnection, serve
-from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK
+from websockets.exceptions import ConnectionClosedError
 from websockets.http11 import Request, Response
 
 from ...config.errors import SpeakerdError
@@ -24,6 +25,12 @@ def _is_twilio(path: str) -> bool:
 
 
 class _Connection(ServerConnection):
+    heard_at = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        self.heard_at = time.monotonic()
+        super().data_received(data)
+
     def connection_lost(self, exc: Exception | None) -> None:
         if self.request is None:
             log_closed("WebSocket", "it sent no WebSocket request")
@@ -57,35 +64,34 @@ class _Listener:
             return connection.respond(objection[0], f"{objection[1]}\n")
         return None
 
-    async def _messages(
-        self, connection: ServerConnection, opened: list[Stream]
-    ) -> AsyncIterator[str | bytes]:
+    async def _watch(self, connection: _Connection, opened: list[Stream], idle: asyncio.Timeout) -> None:
+        """One timer for the connection, since one for each message costs as much as recognising it."""
         while True:
-            try:
-                async with asyncio.timeout(self._settings.stream_idle_s):
-                    message = await connection.recv()
-            except ConnectionClosedOK:
-                return
-            except TimeoutError:
-                if not any(stream.is_paused and not stream.is_over for stream in opened):
-                    raise SpeakerdError("it was idle") from None
-            else:
-                yield message
+            await asyncio.sleep(min(self._settings.stream_idle_s / 2, 1))
+            is_on_hold = any(stream.is_paused and not stream.is_over for stream in opened)
+            if is_on_hold:
+                connection.heard_at = time.monotonic()
+            elif time.monotonic() - connection.heard_at > self._settings.stream_idle_s:
+                return idle.reschedule(0)
 
     async def serve(self, connection: ServerConnection) -> None:
+        assert isinstance(connection, _Connection)
         assert connection.request
-        path, opened = connection.request.path, list[Stream]()
+        path, opened, idle = connection.request.path, list[Stream](), asyncio.timeout(None)
+        watching = asyncio.create_task(self._watch(connection, opened, idle))
         self._connections += 1
         try:
-            if _is_twilio(path):
-                await twilio.serve_twilio(self._messages(connection, opened), self._streams, opened)
-            else:
-                await freeswitch.serve_freeswitch(
-                    path, self._messages(connection, opened), self._streams, opened
-                )
+            async with idle:
+                if _is_twilio(path):
+                    await twilio.serve_twilio(connection, self._streams, opened)
+                else:
+                    await freeswitch.serve_freeswitch(path, connection, self._streams, opened)
+        except TimeoutError:
+            log_closed("WebSocket", "it was idle")
         except (SpeakerdError, ConnectionClosedError) as error:
             log_closed("WebSocket", error)
         finally:
+            watching.cancel()
             self._connections -= 1
             for stream in opened:
                 self._streams.end(stream, "end")
