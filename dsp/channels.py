@@ -17,7 +17,7 @@ class ChannelChooser:
 
     def choose(self, channels: Floats, rate: int) -> Floats:
         """[channels, samples] to [samples]."""
-        if not np.abs(channels).max(initial=0) < 1e10:
+        if not -1e10 < channels.min(initial=0) <= channels.max(initial=0) < 1e10:
             raise SpeakerdError("it holds samples that are not finite or are absurdly large")
         if len(channels) == 1 or not channels.size:
             return np.asarray(channels[0])

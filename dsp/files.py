@@ -19,7 +19,7 @@ STANDARD_INPUT = Path("-")
 PIECE_S = 20
 
 _MAX_PIPED_BYTES = 1 << 30
-_WAV_PACKET_BYTES = "262144"  # the usual tiny packets cost more than recognising them
+_WAV_PACKET_BYTES = "32768"  # the usual tiny packets cost more than recognising them
 _HEADERLESS = {  # as Asterisk names them
     ".ulaw": ("mulaw", 8000),
     ".alaw": ("alaw", 8000),
@@ -70,14 +70,16 @@ def _decode(path: Path, chooser: ChannelChooser) -> Iterator[Recording]:
         stream = container.streams.audio[0]
         check_rate(rate := stream.codec_context.sample_rate if stream.codec_context else 0)
         encoding = _G711.get(stream.codec_context.name, "s16le")
-        to_pieces, pieces = av.AudioResampler("fltp", rate=rate, frame_size=PIECE_S * rate), 0
+        # Not the resampler's own frame size: its buffers outlive it, until the garbage is next collected.
+        to_floats, waiting, size = av.AudioResampler("fltp", rate=rate), av.AudioFifo(), PIECE_S * rate
         for frame in chain(container.decode(stream), [None]):
-            for piece in to_pieces.resample(frame):
-                yield Recording(
-                    chooser.choose(piece.to_ndarray().astype(np.float32, copy=False), rate), rate, encoding
-                )
-                pieces += 1
-        if not pieces:
+            for converted in to_floats.resample(frame):
+                converted.pts = None  # the queue would take a gap in the timestamps for a fault
+                waiting.write(converted)
+            while piece := waiting.read(size, partial=frame is None):
+                samples = chooser.choose(piece.to_ndarray().astype(np.float32, copy=False), rate)
+                yield Recording(samples, rate, encoding)
+        if not waiting.samples_written:
             raise SpeakerdError("it holds no audio")
 
 

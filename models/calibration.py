@@ -75,7 +75,7 @@ class Calibration:
 
     def same_voice(self, likeness: Floats, first: Floats, second: Floats) -> Floats:
         slope, offset = self.change @ pair_terms(first, second).T
-        return np.asarray(np.nan_to_num(np.maximum(slope, _LEAST_SLOPE) * likeness + offset))
+        return np.where(np.isnan(likeness), 0, np.maximum(slope, _LEAST_SLOPE) * likeness + offset)
 
 
 def cohort_level(cohort: Scores) -> Floats:

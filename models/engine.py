@@ -21,13 +21,16 @@ from .scorer import Question, Scorer
 from .session import Session
 
 _BATCH_CHUNKS = 128
-_BATCH_LOOKS = 24
+_BATCH_LOOKS = 48
+_LEAST_SHARE = 20  # blocks of each stream at once: with few, more streams' looks fall in one batch
 
 
 class Engine:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self.blocks_heard = 0
+        # Once glibc has seen a block this large freed, it reuses arrays' memory instead of mapping each anew.
+        np.empty(30 << 20, np.uint8)
 
     def step(self, sessions: Sequence[Session], most_blocks: int, *, patient: bool = False) -> list[Session]:
         """Take in up to so many blocks of each session's audio. Gives those that have more.
@@ -44,7 +47,7 @@ class Engine:
     def advance(self, sessions: Sequence[Session]) -> None:
         """Take in all the whole blocks of audio that wait."""
         while sessions:
-            sessions = self.step(sessions, BATCH_BLOCKS)
+            sessions = self.step(sessions, max(BATCH_BLOCKS // len(sessions), _LEAST_SHARE))
 
     def interrupt(self, sessions: Sequence[Session]) -> None:
         """Take in audio to its last sample, and end the turns: whatever comes next does not follow on."""

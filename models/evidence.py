@@ -18,9 +18,9 @@ _CHANGED_AT_LAST = -0.5
 Batch = list[list[Floats]]  # rows of evidence, each as the parts that add up to it
 
 
-def added(first: Floats, second: Floats) -> Floats:
-    """Rows of evidence may leave out the zeros that they end in."""
-    return first + second if len(first) == len(second) else stacked([[first, second]])[0]
+def added(total: Floats, more: Floats) -> Floats:
+    """In place where it fits. Rows of evidence may leave out the zeros that they end in."""
+    return np.add(total, more, out=total) if len(total) == len(more) else stacked([[total, more]])[0]
 
 
 def stacked(batch: Sequence[Sequence[Floats]]) -> Floats:

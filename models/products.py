@@ -4,7 +4,7 @@ import numpy as np
 
 from ..dsp.types import Floats
 
-_SLAB = 192  # numbers of each vector at once: products this small skip BLAS's repacking
+_SLAB = 128  # numbers of each vector at once: products this small skip BLAS's repacking
 _LANES = 16
 
 
@@ -16,10 +16,11 @@ def products(few: Floats, many: Floats) -> Floats:
 class Packed:
     """[many, width] vectors that are used again and again, laid out once as the products read them."""
 
-    def __init__(self, many: np.ndarray) -> None:
-        self._count, self._whole = len(many), many.shape[1] // _SLAB * _SLAB
-        self._columns = np.zeros((many.shape[1], -(-len(many) // _LANES) * _LANES), np.float32)
-        self._columns[:, : len(many)] = many.T
+    def __init__(self, *many: np.ndarray) -> None:
+        self._count, width = sum(map(len, many)), many[0].shape[1]
+        self._whole = width // _SLAB * _SLAB
+        self._columns = np.zeros((width, -(-self._count // _LANES) * _LANES), np.float32)
+        np.concatenate([each.T for each in many], 1, out=self._columns[:, : self._count])
 
     def products(self, few: Floats) -> Floats:
         """[few, many]."""

@@ -1,5 +1,6 @@
 """One band's back end for `adapted`: from statistics to a supervector, and how to compare two."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -68,12 +69,16 @@ class Space:
     cohort_axes: Floats  # [axes, width]: the main ways in which the cohort's speakers differ
     cohort_speakers: Floats  # [axes, speakers]: their voiceprints on those axes
     cohort_variance: Floats  # the variance of scores that the axes leave out
-    cohort_clips: np.ndarray  # [clips, width], as small integers
+    cohort_clips: np.ndarray  # [clips, width] small integers, left deflated until someone is enrolled
     cohort_lengths: Floats  # [clips]
 
     @cached_property
     def _projection(self) -> Packed:
-        return Packed(np.vstack([self.nuisance, self.cohort_axes]))
+        return Packed(self.nuisance, self.cohort_axes)
+
+    @cached_property
+    def _clips(self) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(self.cohort_clips.data), np.int8).reshape(-1, len(self.centre))
 
     @cached_property
     def voiceprint_layout(self) -> np.dtype:
@@ -87,7 +92,7 @@ class Space:
     def voiceprint(self, vector: Floats) -> np.ndarray:
         discounted = vector - self.nuisance @ vector @ self.nuisance
         discounted /= np.sqrt(discounted @ vector)
-        cosines = np.sort(self.cohort_clips @ discounted / self.cohort_lengths)
+        cosines = np.sort(self._clips @ discounted / self.cohort_lengths)
         impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
         numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(discounted))
         forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))

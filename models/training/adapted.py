@@ -1,5 +1,6 @@
 """Trains the back ends of `adapted`: whitening, nuisance directions and the cohort, for each band."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -114,7 +115,7 @@ def _space(
         axes,
         axes @ voiceprints.T,
         np.array([variance], np.float32),
-        coarse.astype(np.int8),
+        np.frombuffer(zlib.compress(coarse.astype(np.int8).tobytes()), np.uint8),
         lengths,
     )
 
