@@ -74,7 +74,8 @@ class Calibration:
         return Scores(slope * raw + offset, rarity, slope * decade)
 
     def same_voice(self, likeness: Floats, first: Floats, second: Floats) -> Floats:
-        slope, offset = self.change @ pair_terms(first, second).T
+        # Not `@`: with five terms, OpenBLAS computes on stale memory too, and numpy then warns of NaN.
+        slope, offset = np.vecdot(self.change[:, None], pair_terms(first, second))
         return np.where(np.isnan(likeness), 0, np.maximum(slope, _LEAST_SLOPE) * likeness + offset)
 
 

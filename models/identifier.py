@@ -8,6 +8,7 @@ from .rules import Heard, Naming
 
 _HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
 _DISPLACING_LEAD = 3.0
+_CONVERSATION_GAP_FRAMES = 10 * FRAMES_PER_SECOND  # after such a silence, anyone may be speaking
 _NOTHING = (Naming("not_enough_speech"), Span())
 
 
@@ -18,6 +19,7 @@ class Identifier:
         self._naming: Naming | None = None
         self._latest = self._settled = _NOTHING
         self.leaders: list[str] = []  # the best speakers of this turn so far
+        self.last_named: str | None = None  # in an earlier turn of this conversation
         self._recent: Heard | None = None
         # Every turn is another chance of a false name, so a run of them raises the bar. For someone
         # who has been named on this stream, only the unnamed ones count.
@@ -30,7 +32,7 @@ class Identifier:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
             return self._rate / enrolled / chances
 
-        return rules.name(heard, rate_for, held, recent)
+        return rules.name(heard, rate_for, held, recent, self.last_named)
 
     def is_displaced(self, recent: Heard, enrolled: int) -> bool:
         """Whether the latest speech by itself earns another name than the turn's, and by far."""
@@ -46,6 +48,8 @@ class Identifier:
     def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
         if recent and recent.frames < turn.frames:
             self._recent = recent
+        if span.start - self._last_turn_end > _CONVERSATION_GAP_FRAMES:
+            self.last_named = None
         held = self._naming.speaker if self._naming else None
         self.leaders = [turn.panel.speakers[at] for at in turn.scores.ratio.argsort()[-3:]]
         self._latest = (self._name(turn, enrolled, held, self._recent), span)
@@ -84,6 +88,7 @@ class Identifier:
             self._turns = self._turns * kept + (naming.decision != "not_enough_speech")
             self._unnamed_turns = self._unnamed_turns * kept + (naming.decision == "unknown")
             self._familiar.add(naming.speaker)
+            self.last_named = naming.speaker or self.last_named
             self._turn += 1
             self._naming = self._recent = None
             self.leaders, self._settled = [], _NOTHING

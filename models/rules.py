@@ -22,6 +22,7 @@ _NAME_SHARE = 0.18
 _SLACK_DECADES = 0.7  # a decision, once made, survives this much of a dip
 _LEAST_RATIO = 0.5  # however lenient the rate, the evidence must favour the speaker
 _LEAST_LEAD = 1.5  # over the runner-up
+_LEAD_OVER_LAST_NAMED = 6.0  # who is likely to be speaking still
 _REJECT_RATIO = -3.0
 _DOUBT_RATIO = 1.0
 _MOST_VOUCHING = 2.5  # what sounding like the speech before can make up for
@@ -102,11 +103,16 @@ class Naming:
 
 
 def name(
-    heard: Heard, rate_for: Callable[[str], float], held: str | None = None, recent: Heard | None = None
+    heard: Heard,
+    rate_for: Callable[[str], float],
+    held: str | None = None,
+    recent: Heard | None = None,
+    last_named: str | None = None,
 ) -> Naming:
     """The best speaker, if a stranger would match nobody that well.
 
-    `rate_for` gives a speaker's share of the false-name rate, and `held` is the name given so far.
+    `rate_for` gives a speaker's share of the false-name rate, `held` is the name given so far, and
+    `last_named` that of an earlier turn.
     """
     speakers, ratios = heard.panel.speakers, heard.scores.ratio
     if not heard.is_enough:
@@ -116,9 +122,11 @@ def name(
     best, *others = ratios.argsort()[:-3:-1].tolist()
     speaker, score = speakers[best], round(float(ratios[best]), 3)
     runner_up = RunnerUp(speakers[others[0]], round(float(ratios[others[0]]), 3)) if others else None
+    rival = heard.panel.places.get(last_named) if last_named and speaker not in (last_named, held) else None
     if (
         score >= _threshold(heard.scores[best], rate_for(speaker) * _NAME_SHARE, speaker == held)
         and (runner_up is None or score - runner_up.score >= _LEAST_LEAD)
+        and (rival is None or score - ratios[rival] >= _LEAD_OVER_LAST_NAMED)
         and not (recent and recent.doubts(speaker))
     ):
         return Naming("identified", speaker, score, runner_up)

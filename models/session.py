@@ -51,7 +51,7 @@ class Session:
         claim = self.verifier.claim
         rows = self.evidence.offer(batch, with_voice=bool(claim) or self.wants_everyone)
         scored = [row for row in (rows.turn, rows.voice, rows.recent) if row is not None]
-        wanted = (claim.speaker if claim else None, *self.identifier.leaders)
+        wanted = (claim.speaker if claim else None, self.identifier.last_named, *self.identifier.leaders)
         return rows, Question(self.roster, scored, wanted, self.wants_everyone, self._must_search)
 
     def look(self, rows: Rows, heard: Mapping[int, Heard], *, ends_turn: bool) -> None:

@@ -1,5 +1,6 @@
 """Strangers, impostors, non-speech and changes of speaker, on real speech."""
 
+import ctypes
 import itertools
 
 import numpy as np
@@ -13,6 +14,8 @@ from speakerd.dsp.files import Recording, read_recording
 from speakerd.models import rules, scorer
 from speakerd.models.calibration import Scores
 from speakerd.models.enrolment import TWO_PEOPLE, assess, find_twin, prepare
+from speakerd.models.identifier import Identifier
+from speakerd.models.outbox import Outbox, Span
 from speakerd.models.report import recognise
 from speakerd.models.store import RECOGNISERS
 from support.speech import Heard, by_phone, excerpt, joined
@@ -134,6 +137,29 @@ def test_a_name_needs_more_in_a_larger_bank_and_a_lead_over_the_runner_up():
         decide([8.0, 0], 5, 200),
         decide([8.0, 7.5], 5, 2),
     ] == ["a", None, "a", None]
+
+
+def test_a_new_name_needs_a_wide_lead_over_the_one_just_given():
+    def names(*turns, frames_apart=250):
+        messages, panel = [], rules.Panel(["ann", "bob"], np.arange(2))
+        identifier = Identifier(Outbox(("feed", "stream"), "model", messages.append), 0.05)
+        for at, ratios in enumerate(np.array(turns, np.float32)):
+            heard = rules.Heard([200, 0, 0, 600], panel, Scores(ratios, ratios, np.ones(2)))
+            identifier.hear(heard, None, Span(200, at * frames_apart, at * frames_apart + 200), 2, final=True)
+        return [each.speaker for each in messages]
+
+    assert names((9, 0), (3, 7), frames_apart=1000) == ["ann", "bob"]
+    assert names((9, 0), (3, 7), (3, 7), (0, 7), (3, 7)) == ["ann", None, None, "bob", "bob"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_comparing_voices_gives_no_warning_whatever_the_stack_holds(engine):
+    class Litter(ctypes.Structure):
+        _fields_ = [("signalling_nans", ctypes.c_uint32 * 16384)]
+
+    quality = np.array([[100, 300, 0, 300]], np.float32)
+    ctypes.CDLL(None).getpid(Litter((0x7F800001,) * 16384))
+    assert np.isfinite(engine.scorer.model.calibration.same_voice(np.ones(1), quality, quality)).all()
 
 
 def test_a_shortlist_gives_the_scores_of_the_whole_bank(engine, people, monkeypatch):
