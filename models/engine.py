@@ -96,7 +96,7 @@ class Engine:
             if claim := session.verifier.claim:
                 is_known = (claim.speaker in known_before, claim.speaker in session.roster.panel.places)
                 if any(is_known) and not (all(is_known) and claim.speaker in unchanged):
-                    session.verifier.start_attempt()
+                    session.verifier.attempts.start()
                     affected.append(session)
         self._answer_claims(affected)
 

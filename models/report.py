@@ -12,13 +12,14 @@ from ..config.settings import Settings
 from ..dsp.chunks import Cut
 from ..dsp.files import Recording
 from ..dsp.pcm import AudioFormat
-from ..dsp.types import Floats
+from ..dsp.types import Floats, Mask
 from . import rules
 from .engine import Engine
 from .evidence import added
 from .outbox import seconds
 from .rules import Heard, Naming
 from .session import Session
+from .verifier import Attempts
 
 FILE_FEED = "file"
 
@@ -41,8 +42,8 @@ class Report(Session):
         self.total: Floats | None = None
         self.whole: Heard | None = None
         self.error: SpeakerdError | None = None
-        self._attempts, self._is_counted = 0, False
-        self.verified, self.accepted, self._doubted = np.zeros((3, len(self.roster.panel.speakers)), bool)
+        self._claims = Attempts(settings.false_accept_rate)
+        self.accepted = np.zeros(len(self.roster.panel.speakers), bool)  # at any point
 
     def discard_evidence(self) -> None:
         super().discard_evidence()
@@ -54,20 +55,20 @@ class Report(Session):
 
     def change_speaker(self) -> None:
         super().change_speaker()
-        self.verified[:] = self._doubted[:] = self._is_counted = False
+        self._claims.start()
 
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
         super().verify(voice, recent)
-        if not (voice and voice.is_enough):
-            self.verified[:] = False
-        elif self.wants_everyone:
-            self._attempts, self._is_counted = self._attempts + (not self._is_counted), True
-            if recent:
-                self._doubted = recent.scores.ratio < recent.doubt_line(self._doubted)
-            rate = self._settings.false_accept_rate
-            thresholds = rules.accept_thresholds(voice.scores, rate, self._attempts, self.verified)
-            self.verified = (voice.scores.ratio >= thresholds) & ~self._doubted
-            self.accepted |= self.verified
+        if self.wants_everyone and voice and voice.is_enough:
+            self._claims.judge(voice, recent, slice(None))
+            self.accepted |= self._claims.is_accepted
+        else:
+            self._claims.is_accepted = False
+
+    @property
+    def verified(self) -> Mask:
+        """Whose claims stand accepted now."""
+        return np.asarray(self.accepted & self._claims.is_accepted)
 
     @property
     def turns(self) -> list[Identification]:

@@ -73,9 +73,9 @@ class Heard:
         line = _DOUBT_RATIO - min(self.same_voice, _MOST_VOUCHING) if self.is_scored else -math.inf
         return np.where(was_doubted, max(line, _CLEARING_RATIO), line)
 
-    def doubts(self, speaker: str, was_doubted: bool = False) -> bool:
+    def doubts(self, speaker: str) -> bool:
         place = self.panel.places.get(speaker)
-        return place is not None and bool(self.scores.ratio[place] < self.doubt_line(was_doubted))
+        return place is not None and bool(self.scores.ratio[place] < self.doubt_line(was_doubted=False))
 
 
 def _threshold(scores: Scores, rate: float, is_held: Mask | bool) -> Floats:

@@ -1,8 +1,12 @@
 """Whether one stream's voice is that of the claimed speaker."""
 
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from ..config.messages import Claim, Verification, VerificationDecision
+from ..dsp.types import Floats
 from . import rules
 from .outbox import Outbox, Span
 from .rules import Heard, Panel
@@ -16,12 +20,36 @@ class _Answer:
     reason: str | None = None
 
 
+class Attempts:
+    """How one claim stands on a stream, or each of a whole panel's as if it were the only one."""
+
+    def __init__(self, false_accept_rate: float) -> None:
+        self._rate, self._count = false_accept_rate, 0
+        self.start()
+
+    def start(self) -> None:
+        """For another claim, voice or voiceprint. It counts once it has been judged."""
+        self._is_counted = False
+        self.is_accepted: Any = np.False_
+        self._is_doubted: Any = np.False_
+
+    def judge(self, voice: Heard, recent: Heard | None, places: int | slice) -> Floats:
+        """Gives the thresholds of those places in the panel."""
+        self._count += not self._is_counted
+        self._is_counted = True
+        if recent:
+            self._is_doubted = recent.scores.ratio[places] < recent.doubt_line(self._is_doubted)
+        scores = voice.scores[places]
+        thresholds = rules.accept_thresholds(scores, self._rate, self._count, self.is_accepted)
+        self.is_accepted = (scores.ratio >= thresholds) & ~self._is_doubted
+        return thresholds
+
+
 class Verifier:
     def __init__(self, outbox: Outbox, false_accept_rate: float) -> None:
-        self._outbox, self._rate = outbox, false_accept_rate
+        self._outbox, self.attempts = outbox, Attempts(false_accept_rate)
         self.claim: Claim | None = None
-        self._attempts = 0
-        self._is_counted = self._is_held = self._is_doubted = self._is_answered = False
+        self._is_answered = False
         self._answer: _Answer | None = None
         self._span = Span()
 
@@ -33,16 +61,12 @@ class Verifier:
         """The next `hear` answers it, even if the claim is a repeat."""
         if self.claim is None or self.claim.speaker != claim.speaker:
             self._answer = None
-            self.start_attempt()
+            self.attempts.start()
         self.claim, self._is_answered = claim, False
-
-    def start_attempt(self) -> None:
-        """For another claim, voice or voiceprint. It counts once it has been scored."""
-        self._is_counted = self._is_held = self._is_doubted = False
 
     def change_speaker(self, span: Span) -> None:
         self._span = span
-        self.start_attempt()
+        self.attempts.start()
         self.withdraw("speaker_changed")
 
     def withdraw(self, reason: str) -> None:
@@ -63,15 +87,10 @@ class Verifier:
             self._tell(_Answer("not_enough_speech"))
 
     def _judge(self, speaker: str, voice: Heard, recent: Heard | None) -> _Answer:
-        self._attempts += not self._is_counted
-        self._is_counted = True
-        if recent:
-            self._is_doubted = recent.doubts(speaker, self._is_doubted)
-        scores = voice.scores[voice.panel.places[speaker]]
-        ratio = float(scores.ratio)
-        threshold = float(rules.accept_thresholds(scores, self._rate, self._attempts, self._is_held))
+        place = voice.panel.places[speaker]
+        ratio, threshold = float(voice.scores.ratio[place]), float(self.attempts.judge(voice, recent, place))
         decision, reason = rules.verdict(ratio, threshold), None
-        if decision == "accept" and self._is_doubted:
+        if decision == "accept" and not self.attempts.is_accepted:
             decision, reason = "inconclusive", "recent_speech_differs"
         elif decision != "accept" and self._is_accepted:
             reason = "score_fell"
@@ -79,7 +98,7 @@ class Verifier:
 
     def _tell(self, answer: _Answer) -> None:
         before, self._answer = self._answer, answer
-        self._is_held = self._is_accepted
+        self.attempts.is_accepted = self._is_accepted
         if before and before.decision == answer.decision:
             if before.reason and not answer.reason:
                 self._answer = replace(answer, reason=before.reason)
