@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from ..config.errors import SpeakerdError
+from ..config.errors import SpeakerdError, counted
 from ..config.settings import Settings
 from ..models.bank import Bank, opt_out_digest
-from ..models.catalogue import Catalogue, remake_voiceprint
+from ..models.catalogue import Catalogue, remake_voiceprint, voiceprint_of
 from ..models.parallel import in_parallel
 from ..models.scorer import Scorer, load_scorer
 from ..models.store import Model, load_model
@@ -17,8 +17,11 @@ def scorer_for(bank: Bank, model: Model, settings: Settings) -> Scorer:
     return load_scorer(bank, model, settings, lambda ids: track(ids, "making voiceprints", len(ids)))
 
 
-def _copy(source: Bank, target: Bank, label: str, *, replace: bool) -> tuple[int, list[str]]:
-    """Gives the number of speakers copied, and why the others were not."""
+def _copy(source: Bank, target: Bank, label: str, replace_with: Model | None) -> tuple[int, list[str]]:
+    """Gives the number of speakers copied, and why the others were not.
+
+    Speech is replaced along with its voiceprint, so that a running daemon never lacks that speaker.
+    """
     enrolled = {opt_out_digest(speaker): speaker for speaker in target.ids()}
     opt_outs = source.opt_outs()
     target.add_opt_outs(opt_outs - enrolled.keys())
@@ -29,14 +32,17 @@ def _copy(source: Bank, target: Bank, label: str, *, replace: bool) -> tuple[int
             clips, before = source.clips(speaker.id), target.clips(speaker.id)
             for clip in clips:
                 clip.recording()  # raises if it is damaged
-            if before and before != clips and not replace:
-                raise SpeakerdError("the bank has other speech under that id; --replace overwrites it")
-            copied += bool(clips) and target.store(speaker.id, clips, {}, speaker.groups, instead_of=before)
+            made = {}
+            if clips and before and before != clips:
+                if not replace_with:
+                    raise SpeakerdError("the bank has other speech under that id; --replace overwrites it")
+                made[replace_with.id] = voiceprint_of(clips, replace_with)
+            copied += bool(clips) and target.store(speaker.id, clips, made, speaker.groups, instead_of=before)
         except SpeakerdError as error:
             faults.append(f"{speaker.id} was left out: {error}")
     for model in source.calibrated_models():
         for feed, site in source.sites(model).items():
-            if replace or feed not in target.sites(model):
+            if replace_with or feed not in target.sites(model):
                 target.set_site(model, feed, site)
     return copied, faults
 
@@ -47,11 +53,11 @@ def export_bank(file: Path, settings: Settings) -> None:
     # Built aside, so that a file under this name is always whole.
     with Bank(settings.bank) as source, tempfile.TemporaryDirectory(dir=file.parent) as aside:
         with Bank(Path(aside, "export"), create=True) as target:
-            copied, faults = _copy(source, target, "exporting", replace=False)
+            copied, faults = _copy(source, target, "exporting", None)
         if faults:
             raise SpeakerdError(faults[0])
         Path(target.name).rename(file)
-    say(f"wrote {copied} speakers to {file}; it holds their speech, so keep it private")
+    say(f"wrote {counted(copied, 'speaker')} to {file}; it holds their speech, so keep it private")
 
 
 def import_bank(file: Path, settings: Settings, *, replace: bool) -> int:
@@ -59,11 +65,11 @@ def import_bank(file: Path, settings: Settings, *, replace: bool) -> int:
         raise SpeakerdError(f"{file} is not an export; make one with `speakerd bank export`")
     model = load_model(settings)
     with Bank(file) as source, Bank(settings.bank, create=True) as target:
-        copied, faults = _copy(source, target, "importing", replace=replace)
+        copied, faults = _copy(source, target, "importing", model if replace else None)
         _remake(target, model, sorted(set(target.ids()) - target.checksums(model.id).keys()))
     for fault in faults:
         complain(fault)
-    say(f"imported {copied} speakers")
+    say(f"imported {counted(copied, 'speaker')}")
     return 2 if faults else 0
 
 
@@ -81,7 +87,7 @@ def check_bank(settings: Settings) -> int:
                 status = 2
         Catalogue.read(bank, load_model(settings))
     if not status:
-        say(f"{bank.name} is whole, with {len(speakers)} speakers")
+        say(f"{bank.name} is whole, with {counted(len(speakers), 'speaker')}")
     return status
 
 
@@ -98,4 +104,4 @@ def rebuild_bank(settings: Settings) -> None:
     with Bank(settings.bank) as bank:
         _remake(bank, model, speakers := bank.ids())
         bank.drop_other_models(model.id)
-    say(f"made {len(speakers)} voiceprints for {model.id}")
+    say(f"made {counted(len(speakers), 'voiceprint')} for {model.id}")

@@ -1,8 +1,12 @@
-"""The error that users see."""
+"""The error that users see, and the wording of what they read."""
 
 
 class SpeakerdError(Exception):
     """A bad message, file or setting. Its text is one line that names the cause."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def printable(text: str) -> str:

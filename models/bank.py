@@ -144,8 +144,9 @@ class Bank:
                 "INSERT INTO speakers VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET updated = excluded.updated"
             )
             self._query(sql, speaker, datetime.now(UTC).isoformat(timespec="seconds"))
-            for table in ("clips", "voiceprints"):
-                self._query(f"DELETE FROM {table} WHERE speaker = ?", speaker)
+            self._query("DELETE FROM clips WHERE speaker = ?", speaker)
+            if list(clips) != instead_of:
+                self._query("DELETE FROM voiceprints WHERE speaker = ?", speaker)
             for place, clip in enumerate(clips):
                 sql = "INSERT INTO clips VALUES (?, ?, ?, ?, ?)"
                 self._query(sql, speaker, place, clip.speech_s, clip.rate, clip.flac)

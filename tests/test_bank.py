@@ -14,8 +14,12 @@ import numpy as np
 import pytest
 
 from speakerd.cli.demo import VOICES
+from speakerd.cli.upkeep import import_bank
+from speakerd.config.settings import Settings
 from speakerd.models.bank import FORMAT_VERSION, Bank
+from speakerd.models.catalogue import Catalogue
 from speakerd.models.clip import MAX_SPEECH_S, Clip, merge_clips
+from speakerd.models.store import load_model
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
 
 FIXTURES = Path(__file__).parent / "banks"
@@ -79,6 +83,21 @@ def test_export_and_import_keep_everything_and_overwrite_nothing(bank, tmp_path)
     assert "opted out" in one_line_error(
         speakerd("enroll", "--bank", other, "awb", VOICES / "awb-enrol.opus")
     )
+
+
+def test_an_import_never_leaves_an_enrolled_speaker_without_a_voiceprint(bank, tmp_path, monkeypatch):
+    export, settings, lacking = Path(shutil.copy(bank, tmp_path / "export")), Settings(bank=bank), []
+    speakerd("enroll", "--bank", export, "--replace", "rms", VOICES / "rms-call.opus")
+    model, store = load_model(settings), Bank.store
+
+    def watched(opened, *arguments, **options):
+        is_stored = store(opened, *arguments, **options)
+        lacking.append(Catalogue.read(opened, model).lacking)
+        return is_stored
+
+    monkeypatch.setattr(Bank, "store", watched)
+    assert import_bank(export, settings, replace=True) == 0
+    assert (lacking, contents(bank)) == ([[], [], []], contents(export))
 
 
 def overwrite_pages(path):
