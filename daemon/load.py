@@ -26,7 +26,7 @@ class Load:
         self._audio_s = self._audio_s * kept + audio_s
         self.lag_s, self._was_done = elapsed_s + (0 if self._was_done else self.lag_s), is_done
         is_behind = self.lag_s > _BEHIND_S and busy_s > elapsed_s / 2
-        self._behind_for_s = (self._behind_for_s + min(elapsed_s, 0.5)) * is_behind
+        self._behind_for_s = (self._behind_for_s + min(elapsed_s, _PATIENCE_S / 2)) * is_behind
 
     @property
     def share(self) -> float:

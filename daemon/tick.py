@@ -21,7 +21,7 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
-_SHIFT_STREAMS, _LATE_SHIFT_STREAMS = 512, 32  # those that are late have more audio each
+_SHIFT_STREAMS = 512  # in one batch, at the most
 _LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
 _QUIET_TICK_S = 0.1
 _EVENT_ROUNDS = 8
@@ -127,7 +127,9 @@ class Ticker:
             (
                 fast if each.session.listener.is_behind else put_off if each in self._put_off else prompt
             ).append(each)
-        for streams, size in ((prompt, _SHIFT_STREAMS), (put_off + fast, _LATE_SHIFT_STREAMS)):
+        most = math.ceil(min(_SHIFT_STREAMS, self._streams.load.capacity * 0.6))
+        # Those that are late have more audio each.
+        for streams, size in ((prompt, most), (put_off + fast, math.ceil(most / _FAIR_BLOCKS))):
             yield from (streams[start : start + size] for start in range(0, len(streams), size))
 
     def _work(self, active: Sequence[Stream]) -> None:

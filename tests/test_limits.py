@@ -114,7 +114,7 @@ def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank
     calls = [streams.get(("test", str(at))) for at in range(4)]
     for stream in calls:
         stream.write(voice.format, wire(voice)[:4000])
-    for positions in ([20, 20, 0, 0], [20, 20, 20, 20]):
+    for positions in ([20, 20, 0, 0], [20, 20, 20, 0], [20, 20, 20, 20]):
         ticker.tick(0.02)
         assert [each.session.listener.position for each in calls] == positions
 
