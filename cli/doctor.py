@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..client import Client, State
-from ..config.errors import SpeakerdError
+from ..config.errors import SpeakerdError, counted
 from ..config.loading import load_settings
 from ..config.settings import Settings
 from ..daemon.feeds import microphone
@@ -40,7 +40,7 @@ def _bank(settings: Settings) -> str:
             raise SpeakerdError(
                 f"nobody is in {rules.group!r}, the group of feed {feed}; see `speakerd bank group`"
             )
-    return f"{len(speakers)} speakers in {bank.name}, model {model.id}"
+    return f"{counted(len(speakers), 'speaker')} in {bank.name}, model {model.id}"
 
 
 async def _microphone(device: str, settings: Settings) -> str:
@@ -53,25 +53,15 @@ async def _microphone(device: str, settings: Settings) -> str:
                 if len(heard := heard + data) >= source.rate * source.sample_bytes:
                     break
     except SpeakerdError as error:
-        raise SpeakerdError(
-            f"{error}; `arecord -l` lists the devices, and a running daemon may hold it"
-        ) from None
+        raise SpeakerdError(f"{error}; a running daemon may hold it") from None
     if not (peak := np.abs(source.decode(heard)).max()):
         raise SpeakerdError(f"{device!r} gives only silence; unmute it, for example in alsamixer")
     return f"{device!r} at {source.rate} Hz, peak {20 * np.log10(peak):.0f} dB"
 
 
 async def _broker(settings: Settings) -> str:
-    try:
-        async with Client(settings.broker_address, settings.prefix) as client:
-            return f"connected to {client.broker}"
-    except SpeakerdError as error:
-        advice = (
-            "check that it runs, and the login"
-            if settings.broker
-            else "start `speakerd run`, or set `broker`"
-        )
-        raise SpeakerdError(f"{error}; {advice}") from None
+    async with Client(settings.broker_address, settings.prefix) as client:
+        return f"connected to {client.broker}"
 
 
 async def _daemon(settings: Settings) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from ..config.errors import counted
 from ..config.messages import speaker_id
 from ..config.settings import Settings
 from ..models.bank import Bank
@@ -19,7 +20,7 @@ def list_speakers(settings: Settings, *, as_json: bool) -> None:
         if as_json:
             say_json(asdict(each))
         else:
-            speech = f"{each.speech_s:5.1f} s of speech in {each.clips} clip{'s' * (each.clips != 1)}"
+            speech = f"{each.speech_s:5.1f} s of speech in {counted(each.clips, 'clip')}"
             groups = f", in {', '.join(each.groups)}" if each.groups else ""
             say(f"{each.id:{width}}  {speech}, {each.rate // 1000} kHz, updated {each.updated[:10]}{groups}")
 

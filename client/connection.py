@@ -41,7 +41,8 @@ class Client:
         try:
             yield
         except aiomqtt.MqttError as error:
-            raise SpeakerdError(f"no connection to the broker at {self.broker}: {error}") from error
+            advice = "start it or `speakerd run`, or check `broker` and its login"
+            raise SpeakerdError(f"no connection to the broker at {self.broker}: {error}; {advice}") from error
 
     async def __aenter__(self) -> Self:
         with self._plain_errors():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from ..config.errors import SpeakerdError, printable
+from ..config.errors import SpeakerdError, counted, printable
 from ..models.bank import Bank
 from ..models.catalogue import Catalogue
 from ..models.scorer import Scorer
@@ -68,7 +68,7 @@ class LiveBank:
         async with self._turn:
             if scorer := await in_background(lambda: self._read(self._engine.scorer)):
                 self._engine.change_bank(scorer, [stream.session for stream in self._streams.unfinished])
-                log.info("the bank has changed: %d speakers", len(scorer.catalogue.speakers))
+                log.info("the bank has changed: %s", counted(len(scorer.catalogue.speakers), "speaker"))
                 if scorer.catalogue.lacking:
                     self._lacks_voiceprints.set()
 

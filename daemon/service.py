@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ..config.errors import counted
 from ..config.messages import Message, to_json
 from ..config.settings import Settings
 from ..models.bank import Bank
@@ -36,7 +37,7 @@ _BROKER_PATIENCE_S = 5
 
 def load_engine(settings: Settings) -> Engine:
     def rebuilding(speakers: Sequence[str]) -> Iterator[str]:
-        log.info("making %d voiceprints for this model", len(speakers))
+        log.info("making %s for this model", counted(len(speakers), "voiceprint"))
         for speaker in speakers:
             Notifier().send("EXTEND_TIMEOUT_USEC=60000000")
             yield speaker
@@ -44,7 +45,8 @@ def load_engine(settings: Settings) -> Engine:
     model = load_model(settings)
     with Bank(settings.bank, create=True) as bank:
         scorer = load_scorer(bank, model, settings, rebuilding)
-        log.info("%d speakers from %s, model %s", len(scorer.catalogue.speakers), bank.name, model.id)
+        enrolled = counted(len(scorer.catalogue.speakers), "speaker")
+        log.info("%s from %s, model %s", enrolled, bank.name, model.id)
         if bank.calibrated_models() and not scorer.catalogue.sites:
             log.warning("the bank's calibration is for another model; run `speakerd calibrate` again")
     if not scorer.catalogue.speakers:

@@ -16,6 +16,7 @@ from ..config.text import read_text
 from ..dsp.files import find_recordings, read_pieces, subfolders
 
 _LABELS = {"1": True, "target": True, "true": True, "0": False, "nontarget": False, "false": False}
+_COMMENT = re.compile(r"sep=|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
 _HEADING = re.compile(
     r"(?i)((enroll?|enroll?ment|test|trial|label|key|is|target|same|model|speaker|spk|segment|utt|utterance"
     r"|file|path|wav|audio|id|name|type|column)[ _-]?)+[123]?"
@@ -86,11 +87,7 @@ def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
     """Lines of `1|0 ENROLMENT TEST` or `ENROLMENT TEST target|nontarget`."""
     lines = enumerate(read_text(path, "the trial list").split("\n"), 1)
     try:
-        rows = [
-            (n, _fields(line))
-            for n, line in lines
-            if line.strip(" \t,;") and not line.startswith(("#", "sep="))
-        ]
+        rows = [(n, _fields(line)) for n, line in lines if line.strip(" \t,;") and not _COMMENT.match(line)]
     except csv.Error as error:
         raise SpeakerdError(f"{path} is not a trial list: {error}") from None
     if rows and sum(bool(_HEADING.fullmatch(each)) for each in rows[0][1]) >= 2:

@@ -64,7 +64,13 @@ def test_trial_lists_as_people_save_them(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["a.wav b.wav taget\na.wav c.wav target", "ann ann-b taget\nann bob target", "1 a.wav\n"]
+    "text",
+    [
+        "a.wav b.wav taget\na.wav c.wav target",
+        "ann ann-b taget\nann bob target",
+        "1 a.wav\n",
+        "#REF!,a.wav,b.wav\n1,a.wav,c.wav",
+    ],
 )
 def test_a_bad_first_line_is_not_taken_for_a_header(text, tmp_path):
     (tmp_path / "trials").write_text(text)

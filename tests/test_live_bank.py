@@ -201,7 +201,7 @@ async def test_two_daemons_share_a_postgres_bank_and_outlive_it(
     )
     await call(client, "1", people.enrols("ann"), feed="one", speed=100)
     assert (await replies(admin))[-1]["status"] == "done"
-    await asyncio.to_thread(second.wait_for_log, "changed: 1 speakers")
+    await asyncio.to_thread(second.wait_for_log, "changed: 1 speaker\n")
 
     control("stop")
     second.wait_for_log("carrying on from memory")

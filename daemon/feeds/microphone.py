@@ -27,8 +27,13 @@ async def _greeting(output: asyncio.StreamReader, device: str) -> tuple[int, int
     line = (await asyncio.wait_for(output.readline(), _OPEN_TIMEOUT_S)).decode(errors="replace").strip()
     if not (match := re.fullmatch(r"(\d+) (\d+)", line)):
         reason = line or "PortAudio crashed, as it may where there is no sound device"
-        hint = "; install it (Debian: apt install libportaudio2)" * ("library not found" in line)
-        raise SpeakerdError(f"cannot open the microphone {device!r}: {reason}{hint}")
+        is_missing = "library not found" in line
+        hint = (
+            "install it (Debian: apt install libportaudio2)"
+            if is_missing
+            else "`arecord -l` lists the devices"
+        )
+        raise SpeakerdError(f"cannot open the microphone {device!r}: {reason}; {hint}")
     check_rate(int(match[1]))
     return int(match[1]), int(match[2])
 
