@@ -15,6 +15,7 @@ import pytest
 
 from speakerd.cli.demo import VOICES
 from speakerd.cli.upkeep import import_bank
+from speakerd.config.errors import SpeakerdError
 from speakerd.config.settings import Settings
 from speakerd.models.bank import FORMAT_VERSION, Bank
 from speakerd.models.catalogue import Catalogue
@@ -27,7 +28,7 @@ FIXTURES = Path(__file__).parent / "banks"
 
 def run_sql(path, sql):
     with contextlib.closing(sqlite3.connect(path)) as database, database:
-        database.execute(sql)
+        database.executescript(sql)
 
 
 def contents(path):
@@ -50,6 +51,7 @@ def test_forget_leaves_no_trace_and_an_opt_out_holds(tmp_path):
     speakerd("enroll", "--bank", bank, "--replace", name, VOICES / "slt-enrol.opus")
     flac = contents(bank)[name][0][0].flac
     assert flac[20000:20032] in bank.read_bytes()
+    run_sql(bank, "PRAGMA secure_delete = OFF; CREATE TABLE stale AS SELECT * FROM clips; DROP TABLE stale")
 
     assert speakerd("forget", "--bank", bank, "--opt-out", name).returncode == 0
     assert list(bank.parent.iterdir()) == [bank]
@@ -59,6 +61,16 @@ def test_forget_leaves_no_trace_and_an_opt_out_holds(tmp_path):
     assert speakerd("bank", "opt-in", "--bank", bank, name).returncode == 0
     with Bank(bank) as opened:
         opened.check_consent(name)
+
+
+def test_a_slow_writer_undoes_neither_a_later_enrolment_nor_an_opt_out(bank):
+    before, late = contents(bank), [Clip(b"late", 8000, 1)]
+    with Bank(bank) as opened:
+        assert not opened.store("slt", late, {}, instead_of=[])
+        opened.forget(["nobody"], opt_out=True)
+        with pytest.raises(SpeakerdError, match="opted out"):
+            opened.store("nobody", late, {}, instead_of=[])
+    assert contents(bank) == before
 
 
 def test_the_oldest_clips_make_way():

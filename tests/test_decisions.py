@@ -80,6 +80,13 @@ def test_a_takeover_changes_the_name_and_withdraws_the_accept(engine, people, pa
     assert 0 < min(delays) <= np.median(delays) <= 6
 
 
+def test_a_change_of_speaker_withdraws_the_accept_before_the_new_voice_is_scored(engine, people):
+    (report,) = recognise([people.calls("ann")], engine, SETTINGS, claim=Claim("ann"))
+    assert report.verification.decision == "accept"
+    report.change_speaker()
+    assert (report.verification.decision, report.verification.reason) == ("inconclusive", "speaker_changed")
+
+
 def test_evidence_for_a_claim_adds_up_across_pauses(engine, people):
     voice = people.calls("cat")
     call = joined(*(part for start in range(0, 10, 2) for part in (excerpt(voice, start, start + 2), 1.5)))
