@@ -18,7 +18,7 @@ from speakerd.evaluation.charts import TRUE, drawing
 from speakerd.models.report import recognise
 
 from .material import CALL_S, Material, report
-from .rig import connection, daemon, mosquitto, subscriber, wait_for
+from .rig import connection, daemon, mosquitto, stolen_s, subscriber, wait_for
 from .wires import MQTT, MQTT_100_MS, Wire
 
 _FRAMES = CALL_S * 50
@@ -35,12 +35,14 @@ class Outcome:
     whole: int  # calls whose final verification is that of their audio as a file
     refused: int
     cpu: float
+    stolen: float  # the share of the time that a virtual machine lost to its host
     latencies_ms: np.ndarray
 
     def __str__(self) -> str:
         median, worst = np.percentile(self.latencies_ms, [50, 99])
         latency = f"median {median:.0f} ms, p99 {worst:.0f} ms"
-        return f"{self.whole} whole, {self.refused} refused, {self.cpu:.0%} of a core, {latency}"
+        cost = f"{self.cpu:.0%} of a core ({self.stolen:.1%} stolen)"
+        return f"{self.whole} whole, {self.refused} refused, {cost}, {latency}"
 
 
 def _line(wire: Wire, index: int, port: int, stack: contextlib.ExitStack) -> Line:
@@ -91,6 +93,7 @@ def place_calls(
         direct = [(send, audio[at % callers], starts[at]) for at, (_, send) in enumerate(lines) if send]
 
         gc.disable()
+        stolen_before_s = stolen_s()
         began, sent_at, cpu_s = time.monotonic(), [], {}
         for tick, due in enumerate(by_broker):
             time.sleep(max(began + tick / 50 - time.monotonic(), 0))
@@ -106,6 +109,7 @@ def place_calls(
             10,
         )
         gc.enable()
+        stolen = (stolen_s() - stolen_before_s) / (time.monotonic() - began)
 
     numbers = {name: at for at, (name, _) in enumerate(lines)}
     refused = {message["stream"] for _, message in heard if message.get("state") == "refused"}
@@ -119,7 +123,7 @@ def place_calls(
             wanted = expected[at % callers]
             whole += (message["decision"], message["speech_s"]) == (wanted.decision, wanted.speech_s)
     cpu = (cpu_s[_FRAMES] - cpu_s[_RAMP_TICKS]) / (_FRAMES - _RAMP_TICKS) * 50
-    return Outcome(count, whole, len(refused), cpu, np.array(latencies))
+    return Outcome(count, whole, len(refused), cpu, stolen, np.array(latencies))
 
 
 def run(material: Material) -> None:

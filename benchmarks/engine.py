@@ -115,7 +115,7 @@ def run(material: Material) -> None:
             ("sphericity", 30, _STREAMS),
         ):
             engine, settings = material.engine(speakers, recogniser)
-            cost = min(play(material, engine, settings, streams) for _ in range(1 + (streams < 1000)))
+            cost = min(play(material, engine, settings, streams) for _ in range(4 if streams < 1000 else 2))
             report(f"{recogniser}, {speakers} speakers, {streams} streams", f"{cost:.1f} µs a frame")
         rate, flops = _gflops(), _flops_a_frame(material)
         report(

@@ -132,6 +132,12 @@ def subscriber(broker: Broker, on_message: Callable[[float, dict[str, Any]], Non
             thread.join()
 
 
+def stolen_s() -> float:
+    """Since boot, for an average core."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / os.sysconf("SC_NPROCESSORS_ONLN")
+
+
 def wait_for(is_done: Callable[[], bool], patience_s: float) -> None:
     deadline = time.monotonic() + patience_s
     while not is_done() and time.monotonic() < deadline:

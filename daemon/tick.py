@@ -21,7 +21,7 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
-_SHIFT_STREAMS = 512  # in one batch, at the most
+_SHIFT_STREAMS, _SHIFT_SHARE = 512, 0.6  # the most in one batch, and that as a share of the capacity
 _LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
 _QUIET_TICK_S = 0.1
 _EVENT_ROUNDS = 8
@@ -122,12 +122,11 @@ class Ticker:
 
     def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
         """The oldest first; but those that were put off, and then the fast senders, come last."""
-        prompt, put_off, fast = list[Stream](), list[Stream](), list[Stream]()
-        for each in active:
-            (
-                fast if each.session.listener.is_behind else put_off if each in self._put_off else prompt
-            ).append(each)
-        most = math.ceil(min(_SHIFT_STREAMS, self._streams.load.capacity * 0.6))
+        fast = [each for each in active if each.session.listener.is_behind]
+        paced = [each for each in active if not each.session.listener.is_behind]
+        put_off = [each for each in paced if each in self._put_off]
+        prompt = [each for each in paced if each not in self._put_off]
+        most = math.ceil(min(_SHIFT_STREAMS, self._streams.load.capacity * _SHIFT_SHARE))
         # Those that are late have more audio each.
         for streams, size in ((prompt, most), (put_off + fast, math.ceil(most / _FAIR_BLOCKS))):
             yield from (streams[start : start + size] for start in range(0, len(streams), size))
