@@ -121,15 +121,16 @@ class Ticker:
         return bool(stream.events)
 
     def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
-        """The oldest first; but those that were put off, and then the fast senders, come last."""
-        fast = [each for each in active if each.session.listener.is_behind]
-        paced = [each for each in active if not each.session.listener.is_behind]
-        put_off = [each for each in paced if each in self._put_off]
-        prompt = [each for each in paced if each not in self._put_off]
-        most = math.ceil(min(_SHIFT_STREAMS, self._streams.load.capacity * _SHIFT_SHARE))
-        # Those that are late have more audio each.
-        for streams, size in ((prompt, most), (put_off + fast, math.ceil(most / _FAIR_BLOCKS))):
-            yield from (streams[start : start + size] for start in range(0, len(streams), size))
+        """The oldest first, but fast senders last. A late stream has more audio, and counts for more."""
+        most = min(_SHIFT_STREAMS, self._streams.load.capacity * _SHIFT_SHARE)
+        shift, size = list[Stream](), 0
+        for stream in sorted(active, key=lambda each: each.session.listener.is_behind):
+            shift.append(stream)
+            size += _FAIR_BLOCKS if stream.session.listener.is_behind or stream in self._put_off else 1
+            if size >= most:
+                yield shift
+                shift, size = [], 0
+        yield shift
 
     def _work(self, active: Sequence[Stream]) -> None:
         deadline, put_off = time.monotonic() + _LONGEST_WORK_S, set[Stream]()

@@ -114,9 +114,15 @@ def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank
     calls = [streams.get(("test", str(at))) for at in range(4)]
     for stream in calls:
         stream.write(voice.format, wire(voice)[:4000])
-    for positions in ([20, 20, 0, 0], [20, 20, 20, 0], [20, 20, 20, 20]):
+
+    def heard():
         ticker.tick(0.02)
-        assert [each.session.listener.position for each in calls] == positions
+        return [each.session.listener.position > 0 for each in calls]
+
+    assert heard() == [True, True, False, False]
+    calls.append(streams.get(("test", "newcomer")))
+    calls[-1].write(voice.format, wire(voice)[:4000])
+    assert [heard()[2:] for _ in range(3)] == [[True, False, False], [True, True, False], [True, True, True]]
 
 
 async def test_a_flood_is_cut_off_under_a_memory_cap_and_the_others_go_on(daemon, bank, client):
