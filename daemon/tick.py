@@ -40,7 +40,7 @@ class Ticker:
 
     async def run(self, notifier: Notifier) -> None:
         streams, load = self._streams, self._streams.load
-        cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
+        cpu_s, blocks, ended = time.thread_time(), self._engine.blocks_heard, time.monotonic()
         while True:
             if not (self._backlog or streams.stirred.is_set()):
                 is_idle = not streams.unfinished
@@ -48,8 +48,8 @@ class Ticker:
                     async with asyncio.timeout(notifier.watchdog_interval_s if is_idle else _QUIET_TICK_S):
                         await streams.stirred.wait()
                 if is_idle:
-                    load.record(time.monotonic() - self.ticked_at, 0, 0)
-                    self.ticked_at = time.monotonic()
+                    load.record(time.monotonic() - ended, 0, 0)
+                    self.ticked_at = ended = time.monotonic()
             # Never straight away, so that the feeds get their turn under any load.
             wait_s = 0 if self._backlog else self.ticked_at + load.tick_s - time.monotonic()
             await asyncio.sleep(max(wait_s, 0.001))
@@ -60,7 +60,8 @@ class Ticker:
             self.tick(min(elapsed_s, _MOST_QUIET_S))
             # Our own work counts by the clock, since other programs may be taking the core from us.
             heard_s = (self._engine.blocks_heard - blocks) * BLOCK_FRAMES / FRAMES_PER_SECOND
-            load.record(elapsed_s, feeds_s + time.monotonic() - began, heard_s, is_done=not self._put_off)
+            before, ended = ended, time.monotonic()
+            load.record(ended - before, feeds_s + ended - began, heard_s, is_done=not self._put_off)
             cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
             notifier.feed_watchdog()
 

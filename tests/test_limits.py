@@ -106,6 +106,17 @@ def test_capacity_comes_from_the_cost_of_audio():
     assert load.sending - load.excess() < load.capacity < 420
 
 
+async def test_each_ticks_work_is_set_against_its_own_time(bank):
+    settings, lengths, records = Settings(bank=bank), [0.01, 0.2, 0.01], asyncio.Queue()
+    ticker = Ticker(streams := Streams(load_engine(settings), settings, lambda _: None))
+    streams.get(("test", "call"))
+    ticker.tick = lambda _: time.sleep(lengths.pop() if lengths else 0)
+    streams.load.record = lambda elapsed_s, busy_s, *_, **__: records.put_nowait(busy_s <= elapsed_s + 0.01)
+    ticking = asyncio.create_task(ticker.run(Notifier()))
+    assert [await records.get() for _ in range(3)] == [True] * 3
+    ticking.cancel()
+
+
 def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank, monkeypatch):
     monkeypatch.setattr(tick, "_SHIFT_STREAMS", 2)
     monkeypatch.setattr(tick, "_LONGEST_WORK_S", 0)
