@@ -91,7 +91,8 @@ def guarded(needs, tmp_path):
         ("server", "-CA ca.pem -CAkey ca.key"),
         ("client", "-CA ca.pem -CAkey ca.key"),
     ):
-        use = "subjectAltName=IP:127.0.0.1" if signing else "keyUsage=keyCertSign"
+        leaf = "subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        use = leaf if signing else "keyUsage=keyCertSign"
         key = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -out {name}.pem"
         command = f"openssl req -x509 {key} -subj /CN={name} -addext {use} {signing}"
         subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
