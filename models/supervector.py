@@ -17,7 +17,7 @@ SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
 _NEAREST_SPEAKERS = 300
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
 _BLOCK = 100
-_MOST_UNPACKED = 500  # speakers; a larger bank stays in bytes
+_MOST_PACKED = 500  # speakers; a larger bank stays in bytes
 
 
 def unit(vectors: Floats) -> Floats:
@@ -121,7 +121,7 @@ class Gallery:
         self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
         self.sketches.reshape(-1, _SKETCH)[: len(voiceprints)] = voiceprints["sketch"]
         self._vectors = voiceprints["vector"]
-        self._packed = Packed(self._vectors) if len(voiceprints) <= _MOST_UNPACKED else None
+        self._packed = Packed(self._vectors) if len(voiceprints) <= _MOST_PACKED else None
 
     def products(self, vectors: Floats, columns: Ints) -> Floats:
         if self._packed and len(columns) > len(self._vectors) / 4:
