@@ -52,6 +52,9 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         with contextlib.suppress(aiomqtt.MqttError):
             await self._mqtt.__aexit__(None, None, None)
+            # Only reading to the end collects the error of a lost connection, which asyncio would log.
+            async for _unread in self._mqtt.messages:
+                pass
 
     async def subscribe(self, feed: str | None = None, stream: str | None = None) -> None:
         """Have `messages` yield what is published from now on; None means any."""

@@ -1,7 +1,9 @@
 """Brokers that fail, and brokers that ask who is there."""
 
 import asyncio
+import gc
 import json
+import logging
 import signal
 import subprocess
 from importlib.resources import files
@@ -61,6 +63,21 @@ async def test_a_frozen_broker_is_noticed_and_the_call_goes_on_after_it(daemon, 
     await stream.end()
     last = (await hear_to_end(client)).verifications[-1]
     assert (last.decision, last.session) == ("accept", session)
+
+
+async def test_a_client_that_lost_the_broker_leaves_no_stray_traceback(broker, caplog, monkeypatch):
+    monkeypatch.setattr(
+        logging.getLogger("mqtt"), "disabled", True
+    )  # its records would keep the client alive
+
+    async def lose_it():
+        async with Client(broker.url):
+            broker.kill()
+            await asyncio.sleep(0.2)
+
+    await asyncio.create_task(lose_it())
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 async def test_retained_audio_and_commands_are_ignored(daemon, bank, broker, client):
