@@ -57,6 +57,33 @@ def test_enrolment_from_the_microphone(bank, people, cards):
     assert line["speaker"] == "ann"
 
 
+FIXED_RATE = """
+import sounddevice
+check = sounddevice.check_input_settings
+def refusing(*device, samplerate):
+    check(*device, samplerate=0.1 if samplerate == 16000 else samplerate)
+sounddevice.check_input_settings = refusing
+"""
+
+
+def test_a_microphone_that_refuses_16_khz_is_heard_at_its_own_rate(
+    real_bank, broker, people, cards, tmp_path
+):
+    """ALSA's virtual devices take any rate, so the refusal is simulated."""
+    (tmp_path / "sitecustomize.py").write_text(FIXED_RATE)
+    with cards.plugged_in(people.says("ann"), speed=20):
+        result = speakerd(
+            "doctor",
+            "--bank",
+            real_bank,
+            "--broker",
+            broker.url,
+            "--mic",
+            env=cards.env | {"PYTHONPATH": str(tmp_path)},
+        )
+    assert "ok    microphone: 'default' at 44100 Hz" in result.stdout
+
+
 def test_a_missing_microphone_is_a_clear_error(bank, cards):
     result = speakerd("enroll", "--bank", bank, "ann", "--mic", "nothing", env=cards.env)
     assert re.search(r"cannot open the microphone 'nothing': \w", one_line_error(result))
