@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import soundfile
+import soxr
 
 from speakerd.client import Client
 from speakerd.config.broker import Broker
@@ -99,11 +100,12 @@ def _live_changes(material: Material, broker: Broker, speakers: int) -> None:
 def run(material: Material) -> None:
     folder, calls = material.folder, [material.recording(at).samples for at in range(len(material.calls))]
     bank, large = (("--bank", material.settings(size).bank) for size in (100, 10_000))
-    for name in ("calls", "people"):
+    for name in ("calls", "wideband", "people"):
         shutil.rmtree(folder / name, ignore_errors=True)
         (folder / name).mkdir()
     for at in range(240):
         soundfile.write(folder / f"calls/{at}.wav", calls[at % len(calls)], 8000, "ULAW")
+        soundfile.write(folder / f"wideband/{at}.wav", soxr.resample(calls[at % len(calls)], 1, 2), 16000)
     for minutes in (6, 60):
         soundfile.write(folder / f"{minutes}.wav", np.resize(calls, minutes * 60 * 8000), 8000, "ULAW")
     for caller in material.callers:
@@ -122,6 +124,9 @@ def run(material: Material) -> None:
         _show("verify, 30 s, 100 speakers", "verify", *bank, material.calls[0][0], one)
         _show("verify, 30 s, 10,000 speakers", "verify", *large, material.calls[0][0], one)
         _show("identify, 240 files of 30 s", "identify", *bank, folder / "calls", audio_s=240 * CALL_S)
+        _show(
+            "identify, the same as 16 kHz PCM", "identify", *bank, folder / "wideband", audio_s=240 * CALL_S
+        )
         for minutes in (6, 60):
             _show(
                 f"identify, {minutes} minutes in one file",

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from rich.cells import cell_len, set_cell_size
+
 from ..config.errors import counted
 from ..config.messages import speaker_id
 from ..config.settings import Settings
@@ -15,14 +17,15 @@ def list_speakers(settings: Settings, *, as_json: bool) -> None:
         speakers = bank.speakers()
     if not speakers:
         complain("nobody is enrolled")
-    width = max((len(speaker.id) for speaker in speakers), default=0)
+    width = max((cell_len(speaker.id) for speaker in speakers), default=0)
     for each in speakers:
         if as_json:
             say_json(asdict(each))
         else:
             speech = f"{each.speech_s:5.1f} s of speech in {counted(each.clips, 'clip')}"
             groups = f", in {', '.join(each.groups)}" if each.groups else ""
-            say(f"{each.id:{width}}  {speech}, {each.rate // 1000} kHz, updated {each.updated[:10]}{groups}")
+            name = set_cell_size(each.id, width)  # 李 takes two columns
+            say(f"{name}  {speech}, {each.rate // 1000} kHz, updated {each.updated[:10]}{groups}")
 
 
 def forget_speakers(names: Sequence[str], settings: Settings, *, opt_out: bool) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..config.errors import SpeakerdError
-from .types import FRAMES_PER_SECOND, Floats, frame_samples
+from .types import FRAMES_PER_SECOND, NARROW_RATE, Floats, frame_samples
 
 _AUDIBLE = 0.03  # of the liveliest channel
 
@@ -31,7 +31,8 @@ class ChannelChooser:
         if len(self._moments) != 1 + len(channels):
             self._moments, self._chosen = np.zeros((1 + len(channels),) * 2), 0
         hop = min(frame_samples(rate), channels.shape[1])
-        envelopes = channels[:, : channels.shape[1] // hop * hop].reshape(len(channels), -1, hop).std(2)
+        hops = channels[:, : channels.shape[1] // hop * hop].reshape(len(channels), -1, hop)
+        envelopes = hops[..., :: rate // NARROW_RATE].std(2)  # so few samples tell the level as well
         rows = np.vstack([np.ones(envelopes.shape[1]), envelopes])
         self._moments += rows @ rows.T
         frames = self._moments[0, 0]

@@ -1,12 +1,12 @@
 """Recordings on disk."""
 
-import io
-import sys
+import os
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -19,15 +19,25 @@ STANDARD_INPUT = Path("-")
 PIECE_S = 20
 
 _MAX_PIPED_BYTES = 1 << 30
-_WAV_PACKET_BYTES = "32768"  # the usual tiny packets cost more than recognising them
-_HEADERLESS = {  # as Asterisk names them
-    ".ulaw": ("mulaw", 8000),
-    ".alaw": ("alaw", 8000),
-    ".sln": ("s16le", 8000),
-    ".sln16": ("s16le", 16000),
-    ".gsm": ("gsm", 8000),
+_OPTIONS = {
+    "protocol_whitelist": "fd",  # a playlist in disguise must not open other files or the network
+    "max_size": "32768",  # a WAV's usual tiny packets cost more than recognising them
+    "max_probe_packets": "1",  # and so does searching its 16-bit samples for other codecs
 }
-_CONTAINERS = "wav flac mp3 ogg oga opus m4a mp4 aac amr 3gp caf webm mka wma sph aif aiff au"
+_HEADERLESS = {  # as Asterisk names them
+    **dict.fromkeys((".ulaw", ".ulw", ".ul", ".mu"), ("mulaw", 8000)),
+    **dict.fromkeys((".alaw", ".alw", ".al"), ("alaw", 8000)),
+    **{f".sln{khz}": ("s16le", khz * 1000) for khz in (12, 16, 24, 32, 48, 96, 192)},
+    ".sln44": ("s16le", 44100),
+    ".sln": ("s16le", 8000),
+    ".gsm": ("gsm", 8000),
+    ".g722": ("g722", 16000),
+}
+_CONTAINERS = (
+    "wav wave w64 flac mp2 mp3 ogg oga opus spx m4a m4b mp4 mov aac amr awb 3gp 3gpp 3ga caf "
+    "webm weba mka mkv wma wv sph aif aiff aifc au"
+)
+_HIDDEN = ("__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _SUFFIXES = {*_HEADERLESS, *(f".{suffix}" for suffix in _CONTAINERS.split())}
 _G711: dict[str, Encoding] = {"pcm_mulaw": "mulaw", "pcm_alaw": "alaw"}
 
@@ -47,24 +57,30 @@ class Recording:
             yield replace(self, samples=self.samples[start : start + PIECE_S * self.rate])
 
 
-def _open(path: Path) -> BinaryIO:
-    if path != STANDARD_INPUT:
-        return path.open("rb")
-    # In memory, since an M4A cannot be read without seeking.
-    if len(data := sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)) > _MAX_PIPED_BYTES:
-        raise SpeakerdError("standard input is limited to 1 GB; name a file instead")
-    return io.BytesIO(data)
+@contextmanager
+def _descriptor(path: Path) -> Iterator[int]:
+    """Of a file that can seek, as an M4A needs: a pipe is copied to one that has no name."""
+    is_standard = path == STANDARD_INPUT
+    with open(0 if is_standard else path, "rb", closefd=not is_standard) as file:
+        if file.seekable():
+            yield file.fileno()
+            return
+        with tempfile.TemporaryFile() as copy:
+            while data := file.read(1 << 20):
+                copy.write(data)
+                if copy.tell() > _MAX_PIPED_BYTES:
+                    raise SpeakerdError("a pipe is limited to 1 GB; name a file instead")
+            copy.seek(0)
+            yield copy.fileno()
 
 
-def _decode(path: Path, chooser: ChannelChooser) -> Iterator[Recording]:
+def _decode(descriptor: int, suffix: str, chooser: ChannelChooser) -> Iterator[Recording]:
     import av
 
-    name, rate = _HEADERLESS.get(path.suffix.lower(), (None, 0))
-    # A playlist in disguise must not open other files or the network.
-    options = {"protocol_whitelist": "none", "max_size": _WAV_PACKET_BYTES} | (
-        {"sample_rate": str(rate)} if name else {}
-    )
-    with _open(path) as file, av.open(file, "r", name, options, metadata_errors="ignore") as container:
+    name, rate = _HEADERLESS.get(suffix, (None, 0))
+    # FFmpeg reads the descriptor itself: through a Python file, a failed seek prints a traceback.
+    options = _OPTIONS | {"fd": str(descriptor), "sample_rate": str(rate)}
+    with av.open("fd:", "r", name, options, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise SpeakerdError("it holds no audio")
         stream = container.streams.audio[0]
@@ -88,10 +104,22 @@ def read_pieces(path: Path, channel: int | None = None) -> Iterator[Recording]:
     import av  # a daemon reads no files, and is spared its memory
 
     try:
-        yield from _decode(path, ChannelChooser(channel))
-    except (OSError, av.FFmpegError) as error:
+        with _descriptor(path) as descriptor:
+            yield from _decode(descriptor, path.suffix.lower(), ChannelChooser(channel))
+    except IsADirectoryError:
+        raise SpeakerdError(f"{path} holds no audio files") from None
+    except av.FFmpegError as error:
+        raise SpeakerdError(
+            f"cannot read {path} as audio: it is empty, damaged or of an unknown kind ({error.strerror}); "
+            "try converting it with ffmpeg, or name raw samples .ulaw, .alaw, .sln or .sln16"
+        ) from error
+    except OSError as error:
         raise SpeakerdError(f"cannot read {path} as audio: {error.strerror}") from error
-    except (SpeakerdError, ValueError) as error:
+    except ValueError as error:
+        raise SpeakerdError(
+            f"cannot use {path}: its rate or channels change part-way ({error}); convert it with ffmpeg"
+        ) from error
+    except SpeakerdError as error:
         raise SpeakerdError(f"cannot use {path}: {error}") from error
 
 
@@ -101,7 +129,7 @@ def read_recording(path: Path, channel: int | None = None, most_s: int | None = 
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+    return name.startswith(".") or name in _HIDDEN
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -109,20 +137,20 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def find_recordings(folder: Path) -> list[Path]:
-    """The audio files at any depth, without hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and not path.is_dir()
-        and not any(map(_is_hidden, path.relative_to(folder).parts))
-    )
+    """The audio files at any depth, without hidden ones, and the folders that cannot be listed."""
+    found, visited = list[Path](), set[Path]()
+    walk = os.walk(folder, onerror=lambda error: found.append(Path(error.filename)), followlinks=True)
+    for place, folders, files in walk:
+        if (real := Path(place).resolve()) in visited:  # through a link
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filterfalse(_is_hidden, folders))
+        paths = (Path(place, name) for name in filterfalse(_is_hidden, files))
+        found += [path for path in paths if path.suffix.lower() in _SUFFIXES]
+    return sorted(found)
 
 
 def expand_folders(paths: Iterable[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        if not (found := find_recordings(path) if path.is_dir() else [path]):
-            raise SpeakerdError(f"{path} holds no audio files")
-        files += found
-    return files
+    """A folder without recordings stays, so that reading it fails as a broken file does, and no sooner."""
+    return [file for path in paths for file in (path.is_dir() and find_recordings(path)) or [path]]

@@ -1,7 +1,9 @@
 """Recordings, folders and names as people really have them. ffmpeg makes the files."""
 
+import os
 import subprocess
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from speakerd.cli.enroll import Enrolling
 from speakerd.cli.main import speakerd as commands
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.settings import Settings
-from speakerd.dsp.files import read_recording
+from speakerd.dsp.files import find_recordings, read_recording
 from speakerd.models.report import recognise
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
 from support.speech import by_phone, call, hear_to_end, save, synthetic
@@ -39,7 +41,13 @@ SAVED_AS = {
     "x.alaw": "-f alaw -ar 8000",
     "x.sln": "-f s16le -ar 8000",
     "x.sln16": "-f s16le -ar 16000",
+    "x.sln48": "-f s16le -ar 48000",
+    "x.ul": "-ar 8000",
+    "x.AL": "-f alaw -ar 8000",
     "x.gsm": "-ar 8000",
+    "x.g722": "",
+    "x.mov": "",
+    "x.mkv": "",
     "left-silent.wav": "-af pan=stereo|c1=c0",
     "inverted.wav": "-af pan=stereo|c0=c0|c1=-1*c0",
     "surround.wav": "-ac 6",
@@ -75,6 +83,7 @@ def test_a_file_gives_the_decision_of_the_clean_one(name, clean, engine, needs, 
         ["ffmpeg", "-v", "error", "-i", clean, *SAVED_AS[name].split(), tmp_path / name], check=True
     )
     assert decide(tmp_path / name, engine) == ("ann", ["ann"])
+    assert find_recordings(tmp_path) == [tmp_path / name]
 
 
 def test_sphere_and_placeholder_lengths(clean, engine, tmp_path):
@@ -90,11 +99,69 @@ def test_sphere_and_placeholder_lengths(clean, engine, tmp_path):
         assert np.array_equal(read_recording(tmp_path / "piped.wav").samples, read_recording(clean).samples)
 
 
-def test_standard_input(clean, real_bank):
+@pytest.mark.parametrize("pipe", ["-", "/dev/stdin"])
+def test_a_pipe_may_hold_a_format_that_needs_seeking(pipe, clean, real_bank, needs, tmp_path):
+    needs("ffmpeg")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", clean, memo := tmp_path / "memo.m4a"], check=True)
     result = subprocess.run(
-        [SPEAKERD, "identify", "--bank", real_bank, "-"], input=clean.read_bytes(), capture_output=True
+        [SPEAKERD, "identify", "--bank", real_bank, pipe], input=memo.read_bytes(), capture_output=True
     )
-    assert result.stdout.startswith(b"-: ann (")
+    assert result.stdout.decode().startswith(f"{pipe}: ann (")
+
+
+def test_an_endless_pipe_is_refused(monkeypatch):
+    monkeypatch.setattr("speakerd.dsp.files._MAX_PIPED_BYTES", 3 << 20)
+    with (
+        subprocess.Popen("yes", stdout=subprocess.PIPE) as yes,
+        pytest.raises(SpeakerdError, match="limited"),
+    ):
+        read_recording(Path(f"/dev/fd/{yes.stdout.fileno()}"))
+
+
+def test_each_empty_file_or_folder_gets_one_line_and_the_rest_are_done(bank, tmp_path):
+    empty = [tmp_path / f"x.{suffix}" for suffix in ("wav", "mp3", "ulaw", "sln16", "gsm", "m4a", "opus")]
+    for path in empty:
+        path.touch()
+    (folder := tmp_path / "folder").mkdir()
+    result = speakerd("identify", "--bank", bank, "--json", folder, *empty, VOICES / "slt-call.opus")
+    assert (result.returncode, [line["speaker"] for line in json_lines(result)]) == (2, ["slt"])
+    for path, line in zip([folder, *empty], result.stderr.splitlines(), strict=True):
+        assert str(path) in line
+        assert "is empty" in line or "holds no audio" in line
+
+
+def test_an_unreadable_file_is_told_what_to_try(clean, needs, tmp_path):
+    needs("ffmpeg")
+    (raw := tmp_path / "x.raw").write_bytes(clean.read_bytes()[44:])
+    with pytest.raises(SpeakerdError, match=r"name raw samples .*\.sln16"):
+        read_recording(raw)
+    encode = ["ffmpeg", "-v", "error", "-i", clean, "-f", "mp3", "-id3v2_version", "0", "-ac"]
+    parts = [subprocess.check_output([*encode, channels, "-"]) for channels in "12"]
+    (joined := tmp_path / "joined.mp3").write_bytes(b"".join(parts))
+    with pytest.raises(SpeakerdError, match="channels change part-way"):
+        read_recording(joined)
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    for name in ("calls/a.wav", "disk/b.wav", "calls/lost+found/c.wav"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "calls/old").symlink_to(tmp_path / "disk")
+    (tmp_path / "disk/back").symlink_to(tmp_path / "calls")
+    assert find_recordings(tmp_path / "calls") == [tmp_path / "calls/a.wav", tmp_path / "calls/old/b.wav"]
+
+
+def test_a_folder_that_cannot_be_listed_is_not_passed_over(tmp_path, monkeypatch):
+    (locked := tmp_path / "locked").mkdir()
+    scandir = os.scandir
+
+    def refusing(path):  # permissions would not stop root
+        if Path(path) == locked:
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert find_recordings(tmp_path) == [locked]
 
 
 @pytest.mark.parametrize("take_turns", [False, True])
@@ -145,6 +212,7 @@ async def test_names_stay_text(daemon, client, tmp_path):
     listing = speakerd("speakers", "--bank", bank, env={"FORCE_COLOR": "1"}).stdout
     assert all(name in listing for name in NAMES)
     assert "\x1b" not in listing
+    assert len({line.replace("李雷", "....").index(" s of speech") for line in listing.splitlines()}) == 1
     daemon(bank)
     for at, name in enumerate(NAMES):
         await call(client, str(at), by_phone(synthetic("rms" if at else "slt")), name, speed=100)
