@@ -211,6 +211,17 @@ async def test_two_legs_in_wav_messages_are_never_mixed(daemon, real_bank, clien
     assert "channels hold different sounds" in process.log
 
 
+async def test_a_wav_message_may_have_a_placeholder_length(daemon, real_bank, client, people):
+    daemon(real_bank)
+    data = wav_bytes(people.calls("ann").samples, 8000)
+    lengths = {"ffmpeg": b"\xff\xff\xff\xff", "arecord": b"\x00\x00\x00\x80", "crashed": bytes(4)}
+    for name, length in lengths.items():
+        async with client.stream("test", name) as stream:
+            await stream.send(data[:4] + length + data[8:40] + length + data[44:], "wav")
+    heard = await hear_to_end(client, len(lengths))
+    assert [set(heard.of(name).names) for name in lengths] == [{"ann"}] * len(lengths)
+
+
 async def test_garbage_closes_only_its_own_connection(daemon, real_bank, client, people):
     tcp, web, proxy = free_port(), free_port(), free_port()
     async with await asyncio.start_server(lambda *pair: upstream.append(pair), "127.0.0.1") as service:

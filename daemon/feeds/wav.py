@@ -11,6 +11,8 @@ from ..streams import Streams
 
 
 def write_wav(streams: Streams, address: Address, payload: bytes) -> None:
+    # A recorder that never went back to its header leaves a length of 0, which libsndfile believes.
+    payload = payload.replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)
     try:
         with soundfile.SoundFile(io.BytesIO(payload)) as wav:
             # A compressed container could unpack to hours of audio.
