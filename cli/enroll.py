@@ -37,7 +37,8 @@ _METER_RANGE_DB = 60
 
 def speakers_in(folder: Path) -> list[tuple[str, Sources]]:
     if not (found := subfolders(folder)):
-        raise SpeakerdError(f"{folder} holds no folders; give each speaker one, named for them")
+        fault = "holds no folders" if folder.is_dir() else "is not a folder"
+        raise SpeakerdError(f"{folder} {fault}; give one with a folder for each speaker, named for them")
     return [(each.name, [each]) for each in found]
 
 

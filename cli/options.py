@@ -1,5 +1,6 @@
 """The group of commands, and the options that they share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,16 @@ if TYPE_CHECKING:
     from ..config.settings import Settings
 
 PATH = click.Path(path_type=Path, readable=False)
+
+
+class Between(click.FloatRange):
+    """Unlike click's own, it refuses NaN."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
 
 config = click.option(
     "--config", type=PATH, envvar="SPEAKERD_CONFIG", metavar="FILE", help="A TOML file of settings."

@@ -50,6 +50,8 @@ def _copy(source: Bank, target: Bank, label: str, replace_with: Model | None) ->
 def export_bank(file: Path, settings: Settings) -> None:
     if file.exists():
         raise SpeakerdError(f"{file} is there already; name a new file")
+    if not file.parent.is_dir():
+        raise SpeakerdError(f"there is no folder {file.parent} for the export")
     # Built aside, so that a file under this name is always whole.
     with Bank(settings.bank) as source, tempfile.TemporaryDirectory(dir=file.parent) as aside:
         with Bank(Path(aside, "export"), create=True) as target:

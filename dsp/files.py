@@ -132,6 +132,10 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _HIDDEN
 
 
+def names_audio(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*/") if not _is_hidden(path.name))
 
@@ -146,8 +150,7 @@ def find_recordings(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(filterfalse(_is_hidden, folders))
-        paths = (Path(place, name) for name in filterfalse(_is_hidden, files))
-        found += [path for path in paths if path.suffix.lower() in _SUFFIXES]
+        found += filter(names_audio, (Path(place, name) for name in filterfalse(_is_hidden, files)))
     return sorted(found)
 
 

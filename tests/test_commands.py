@@ -97,6 +97,11 @@ def test_forget_is_all_or_nothing(bank):
         (["identify", "--recogniser", "neural", VOICES], "bad setting recogniser"),
         (["run", "--config", "missing.toml"], "cannot read the settings in missing.toml"),
         (["enroll", "ann"], "give SPEAKER FILE"),
+        (["enroll", VOICES / "slt-call.opus", VOICES / "slt-enrol.opus"], "give the speaker's name before"),
+        (["enroll", "--from-dir", "missing"], "missing is not a folder"),
+        (["verify", "slt", VOICES], "is a directory"),
+        (["bank", "export", "missing/copy"], "no folder missing"),
+        (["evaluate", "--snr", "nan", VOICES], "nan is not a number"),
         (["idnetify"], "No such command"),
     ],
 )

@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from ..options import PATH, as_json, bank, broker, channel, command, config, mic, recogniser, settings_from
+from ..options import (
+    PATH,
+    Between,
+    as_json,
+    bank,
+    broker,
+    channel,
+    command,
+    config,
+    mic,
+    recogniser,
+    settings_from,
+)
 
 
 @command("demo")
@@ -32,9 +44,7 @@ def run(**flags: Any) -> None:
 @command("replay --claim alice --speed 4 call.wav")
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("--claim", metavar="SPEAKER", help="Verify each file against this speaker.")
-@click.option(
-    "--speed", type=click.FloatRange(0, min_open=True), default=1.0, metavar="X", help="Times real time."
-)
+@click.option("--speed", type=Between(0, min_open=True), default=1.0, metavar="X", help="Times real time.")
 @click.option("--feed", default="replay", show_default=True, metavar="FEED", help="The feed to send them on.")
 @channel
 @as_json

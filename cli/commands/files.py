@@ -45,8 +45,11 @@ def enroll(
     sources = [bool(files), from_dir is not None, mic is not None]
     if sources.count(True) != 1 or (speaker is None) != bool(from_dir):
         raise click.UsageError("give SPEAKER FILE..., or SPEAKER --mic, or --from-dir DIR")
+    from ...dsp.files import names_audio
     from ..enroll import Enrolling, record, speakers_in
 
+    if speaker and names_audio(Path(speaker)) and Path(speaker).is_file():
+        raise click.UsageError(f"{speaker} is a recording; give the speaker's name before the files")
     enrolling = Enrolling(settings_from(flags), replace, groups, channel)
     if from_dir:
         return enrolling.run(speakers_in(from_dir))
@@ -84,7 +87,7 @@ def identify(
 
 @command("verify alice call.wav")
 @click.argument("speaker")
-@click.argument("file", type=PATH)
+@click.argument("file", type=click.Path(path_type=Path, readable=False, dir_okay=False))
 @as_json
 @channel
 @feed

@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from ..options import PATH, as_json, bank, channel, command, config, group, plot, recogniser, settings_from
+from ..options import (
+    PATH,
+    Between,
+    as_json,
+    bank,
+    channel,
+    command,
+    config,
+    group,
+    plot,
+    recogniser,
+    settings_from,
+)
 
 corpus = click.argument("corpus", required=False, type=PATH)
 
@@ -13,9 +25,7 @@ corpus = click.argument("corpus", required=False, type=PATH)
 @command("evaluate recordings/ --telephone --snr 10 --html report.html")
 @click.argument("source", type=PATH, metavar="DIR|LIST")
 @click.option("--audio", type=PATH, metavar="DIR", help="Where a list's paths start; by default, its folder.")
-@click.option(
-    "--snr", type=click.FloatRange(-10, 50), metavar="DB", help="Add noise to the tests at this SNR."
-)
+@click.option("--snr", type=Between(-10, 50), metavar="DB", help="Add noise to the tests at this SNR.")
 @click.option("--noise", type=PATH, metavar="FILE|DIR", help="The noise to add; by default, white.")
 @click.option("--telephone", is_flag=True, help="Pass the tests through a simulated μ-law line.")
 @click.option("--html", type=PATH, metavar="FILE", help="Also write a report with charts.")
@@ -67,9 +77,7 @@ def calibrate(folder: Path | None, feed: str | None, undo: bool, channel: int | 
     "--out", required=True, type=PATH, metavar="DIR", help="Where to write it; then set `model` to this."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N")
-@click.option(
-    "--effort", type=click.FloatRange(0.001, 10), default=1.0, help="Scales the data and steps; default 1."
-)
+@click.option("--effort", type=Between(0.001, 10), default=1.0, help="Scales the data and steps; default 1.")
 @config
 def train(out: Path, seed: int, effort: float, **flags: Any) -> None:
     """Build a model from a corpus, the way the shipped one was built."""
