@@ -18,6 +18,8 @@ from .results import Results
 TRUE, FALSE = "#1769aa", "#d95f02"
 _STYLE: Any = {
     "text.parse_math": False,  # a speaker may be called $
+    # matplotlib's own font has no Chinese, Japanese or Korean. It skips the others where they are absent.
+    "font.family": ["DejaVu Sans", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Droid Sans Fallback"],
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import findSystemFonts, fontManager
 from matplotlib.image import imread
 from scipy.optimize import brentq
 from sklearn.metrics import log_loss, roc_curve
@@ -12,6 +13,7 @@ from sklearn.metrics import log_loss, roc_curve
 from speakerd.cli.demo import VOICES
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.loading import load_settings
+from speakerd.evaluation.charts import drawing
 from speakerd.evaluation.datasets import from_list, read_trials
 from speakerd.evaluation.metrics import Curve, cllr, most_permissive_equal_error, with_intervals
 from support.processes import free_port, json_lines, one_line_error, speakerd
@@ -211,3 +213,13 @@ def test_train_makes_a_model_that_can_be_used(small_corpus, bank, tmp_path):
         speakerd("identify", "--bank", bank, "--json", "--all-scores", VOICES / "slt-call.opus", env=env)
     )
     assert max(line["scores"], key=line["scores"].get) == "slt"
+
+
+def test_chinese_names_are_drawn_as_themselves(tmp_path):
+    if not (fonts := [path for path in findSystemFonts() if "DroidSansFallback" in path]):
+        pytest.skip("needs the font Droid Sans Fallback")
+    fontManager.addfont(fonts[0])  # matplotlib's list may be older than the font
+    for name in "李雷":
+        with drawing(1, 1, tmp_path / f"{name}.png") as figure:
+            figure.text(0.5, 0.5, name)
+    assert not np.array_equal(imread(tmp_path / "李.png"), imread(tmp_path / "雷.png"))
