@@ -1,13 +1,11 @@
 """Error limits under hard conditions, with each caller left out of the calibration that judges them."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import av
 import numpy as np
-import soundfile
 import soxr
 
 from speakerd.cli.terminal import say_table, track
@@ -25,6 +23,7 @@ from speakerd.models.store import RECOGNISERS, SHIPPED, load_model
 from speakerd.models.training.build import Builder
 from speakerd.models.training.calibration import fit_calibration
 from speakerd.models.training.corpus import Corpus, DevSpeaker, read_audio, read_dev
+from speakerd.models.training.scenes import through_gsm
 
 from .material import Material, report
 
@@ -32,6 +31,7 @@ FOLDS = 4
 _LOSS = 0.05
 
 Call = tuple[int, Recording]  # the caller's index, and what is heard
+Place = Callable[[Floats, degrade.Random], Recording]
 
 
 def _phone(samples: Floats) -> Recording:
@@ -40,8 +40,8 @@ def _phone(samples: Floats) -> Recording:
 
 def _gsm(samples: Floats, random: degrade.Random) -> Recording:
     """Lost packets become silence."""
-    soundfile.write(file := io.BytesIO(), _phone(samples).samples, NARROW_RATE, "GSM610", format="WAV")
-    decoded = soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0].reshape(-1, 160)
+    coded = through_gsm(_phone(samples).samples)
+    decoded = coded[: len(coded) // 160 * 160].reshape(-1, 160)
     return Recording((decoded * (random.random((len(decoded), 1)) > _LOSS)).ravel(), NARROW_RATE)
 
 
@@ -66,13 +66,13 @@ class _Scenes:
     material: Material
 
     @cached_property
-    def _assets(self) -> list[list[Floats]]:
+    def assets(self) -> list[list[Floats]]:
         return [read_audio(self.material.corpus / "dev" / kind) for kind in ("noise", "rooms", "mics")]
 
     def __call__(self, samples: Floats, index: int) -> Recording:
         """Clean, phone, white noise at 10 dB, real noise at 5 dB and a room, in turn."""
         random = np.random.default_rng(index)
-        noise, room, microphone = (each[random.integers(len(each))] for each in self._assets)
+        noise, room, microphone = (each[random.integers(len(each))] for each in self.assets)
         noise = (
             degrade.white_noise(len(samples), random)
             if index % 5 == 2
@@ -97,10 +97,11 @@ class _Judge:
         ]
         self.known = [at for at, speaker in enumerate(dev) if speaker.enrolment is not None]
 
-    def enrol(self, prepare: Callable[[Floats], Recording]) -> None:
-        clips = [prepare(each.enrolment) for each in self.dev if each.enrolment is not None]
+    def enrol(self, place: Place) -> None:
+        random = np.random.default_rng(0)
+        clips = [place(each.enrolment, random) for each in self.dev if each.enrolment is not None]
         self._voiceprints = np.stack(
-            list(in_parallel(lambda clip: self._model.recogniser.enrol([clip]), clips, "enrolling", track))
+            list(in_parallel(lambda clip: self._model.enrol([clip]), clips, "enrolling", track))
         )
 
     def hear(self, calls: Sequence[Call], bank: int | None = None) -> list[Report]:
@@ -211,6 +212,43 @@ def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
             report(f"takeover after {pause_s} s: {what}, of {len(found)}", figures)
 
 
+def _shared_places(judge: _Judge, scenes: _Scenes, clips: Sequence[tuple[int, Floats]]) -> list[list[str]]:
+    """Everyone enrols and calls in one place."""
+    noises, rooms, microphones = scenes.assets
+
+    def place(room: Sequence[int], noise: int, snr_db: float, microphone: int) -> Place:
+        def hear(samples: Floats, random: degrade.Random) -> Recording:
+            samples = degrade.convolve(samples, rooms[random.choice(room)]) if room else samples
+            samples = degrade.add_noise(
+                samples, WIDE_RATE, degrade.looped(noises[noise], len(samples), random), snr_db
+            )
+            return Recording(degrade.convolve(samples, microphones[microphone]), WIDE_RATE)
+
+        return hear
+
+    def on_line(hear: Place) -> Place:
+        return lambda samples, random: _phone(hear(samples, random).samples)
+
+    cafe, music, train = range(3)
+    places: dict[str, Place] = {
+        "one microphone": place((), cafe, 50, 12),
+        "one office, moving about": place(range(12), cafe, 30, 16),
+        "one spot in it": place([8], cafe, 30, 1),
+        "moving about, music at 15 dB": place(range(12), music, 15, 9),
+        "GSM, 5% lost": _gsm,
+        "Opus, 5% lost": _opus,
+        "phone, a café at 10 dB": on_line(place((), cafe, 10, 18)),
+        "phone, a train at 5 dB": on_line(place((), train, 5, 18)),
+    }
+    rows = []
+    for name, hear in places.items():
+        random = np.random.default_rng(1)
+        judge.enrol(hear)
+        calls = [(caller, hear(clip, random)) for caller, clip in clips]
+        rows.append(_row(f"shared: {name}", calls, judge.hear(calls)))
+    return rows
+
+
 def run(material: Material) -> None:
     dev, scenes = read_dev(material.corpus), _Scenes(material)
     builder = Builder(Corpus.read(material.corpus), 0, 1, track)
@@ -242,7 +280,7 @@ def run(material: Material) -> None:
     for recogniser in RECOGNISERS:
         print(f"\n{recogniser}")
         judge = _Judge(recogniser, dev, builder)
-        judge.enrol(lambda samples: Recording(samples, WIDE_RATE))
+        judge.enrol(lambda samples, _: Recording(samples, WIDE_RATE))
         rows = [_row("10 s", usual, reports := judge.hear(usual))]
         if recogniser == "adapted":
             _speed_and_neighbours(usual, reports)
@@ -253,8 +291,9 @@ def run(material: Material) -> None:
         report(f"of {len(noises)} noises, those named or accepted as anyone", str(len(decided)))
         rows += [_row(name, calls, judge.hear(calls)) for name, calls in cases.items()]
         rows += [_row(f"{size} enrolled", usual, judge.hear(usual, size)) for size in (1, 4)]
-        judge.enrol(lambda samples: Recording(samples[: 10 * WIDE_RATE], WIDE_RATE))
+        judge.enrol(lambda samples, _: Recording(samples[: 10 * WIDE_RATE], WIDE_RATE))
         rows.append(_row("10 s of enrolment", usual, judge.hear(usual)))
-        judge.enrol(_phone)
+        judge.enrol(lambda samples, _: _phone(samples))
         rows.append(_row("enrolled by phone", usual, judge.hear(usual)))
+        rows += _shared_places(judge, scenes, clips)
         say_table(["%", "false accept", "stranger named", "wrong name", "true accept", "right name"], rows)

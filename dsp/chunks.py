@@ -10,7 +10,7 @@ from .cepstrum import RunningMean
 from .frontend import gate_clip
 from .gate import Gate, observe_chunks
 from .spectrum import BANDS, LEVEL, NARROW_BANDS
-from .types import BLOCK_FRAMES, CHUNK_FRAMES, Floats, Mask
+from .types import BLOCK_FRAMES, CHUNK_FRAMES, Floats, Ints, Mask
 
 MARGIN = 5  # frames of speech on either side of a chunk, as context
 
@@ -137,6 +137,9 @@ class Chunks:
     def centre(self) -> Floats:
         return self.frames[:, MARGIN:-MARGIN]
 
+    def __getitem__(self, rows: Sequence[int] | Ints) -> Self:
+        return type(self)(*(array[rows] for array in vars(self).values()))
+
     @classmethod
     def gather(cls, cuts: Sequence[Cut], gate: Gate) -> Self:
         """Updates the running means, so pass each cut once and in its stream's order."""
@@ -164,8 +167,7 @@ class Chunks:
         cutter = Cutter(BLOCK_FRAMES, gate.columns)
         cuts = cutter.add(frames.tobytes(), [len(frames)], 0) + cutter.end_turn()
         latest = {cut.index: at for at, cut in enumerate(cuts)}
-        rows = [latest[index] for index in sorted(latest)]
-        return cls(*(array[rows] for array in vars(cls.gather(cuts, gate)).values()))
+        return cls.gather(cuts, gate)[[latest[index] for index in sorted(latest)]]
 
     @classmethod
     def of_clip(cls, samples: Floats, rate: int, gate: Gate) -> Self:

@@ -66,7 +66,7 @@ class Catalogue:
 
 
 def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
-    return model.recogniser.enrol([clip.recording() for clip in clips]).tobytes()
+    return model.enrol([clip.recording() for clip in clips]).tobytes()
 
 
 def remake_voiceprint(bank: Bank, model: Model, speaker: str) -> None:

@@ -33,7 +33,8 @@ def is_wide(rows: Floats) -> Mask:
 
 
 def voiceprint_layout(*fields: Any) -> np.dtype:
-    return np.dtype([("quality", "<f4", QUALITY), *fields])
+    """A recogniser leaves `place` at 0, for Model.enrol to fill in."""
+    return np.dtype([("quality", "<f4", QUALITY), ("place", "<f4"), *fields])
 
 
 def subset(array: np.ndarray, indices: Ints) -> np.ndarray:

@@ -48,6 +48,7 @@ class Scorer:
         self.recogniser = copy.copy(model.recogniser)
         self.recogniser.load(catalogue.voiceprints)
         self._terms = speaker_terms(catalogue.voiceprints["quality"])
+        self._places = catalogue.voiceprints["place"].copy()
         self._rosters: dict[tuple[FeedRules, str], Roster] = {}
 
     def _panel(self, columns: Iterable[int]) -> Panel:
@@ -109,7 +110,9 @@ class Scorer:
         raw = probe.scores(rows, columns)
         is_scored = np.asarray(np.isfinite(raw).all(1))
         raw[~is_scored] = 0
-        scores: Scores = self.model.calibration.scores(raw, quality[rows], subset(self._terms, columns))
+        scores: Scores = self.model.calibration.scores(
+            raw, quality[rows], subset(self._terms, columns), subset(self._places, columns)
+        )
         if roster.site:
             scores = roster.site.adjust(scores, len(panel.columns))
         return {

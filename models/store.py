@@ -1,10 +1,10 @@
-"""A trained model on disk: gate.npz, and for each recogniser NAME.npz and NAME.json (its calibration)."""
+"""A model on disk: gate.npz, place.npz, and for each recogniser NAME.npz and its calibration NAME.json."""
 
 import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,14 @@ import numpy as np
 
 from ..config.errors import SpeakerdError
 from ..config.settings import Settings
+from ..dsp.files import Recording
 from ..dsp.gate import Gate
 from ..dsp.types import Floats, Ints
 from .adapted import Adapted
 from .calibration import Calibration
 from .multicondition import Multicondition
-from .recogniser import Arrays, Probe, Recogniser
+from .place import PlaceMeter
+from .recogniser import Arrays, Probe, Recogniser, Voiceprints
 from .sphericity import Sphericity
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -27,6 +29,7 @@ RECOGNISERS: dict[str, Callable[[Gate, Arrays, Settings], Recogniser]] = {
     "sphericity": Sphericity,
 }
 
+_FITTED = ("trial", "change", "lift")
 _HALF_PRECISION_FROM = 100_000  # numbers in an array
 _VARIANT_MARGIN = 1.0  # decades of caution for a recogniser whose settings differ from the calibrated ones
 
@@ -35,7 +38,13 @@ _VARIANT_MARGIN = 1.0  # decades of caution for a recogniser whose settings diff
 class Model:
     id: str  # changes with anything that changes a voiceprint
     recogniser: Recogniser
+    place_meter: PlaceMeter
     calibration: Calibration
+
+    def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
+        voiceprint = self.recogniser.enrol(clips)
+        voiceprint["place"] = self.place_meter.measure(clips, self.recogniser.gate)
+        return voiceprint
 
     def same_voice(self, probe: Probe, quality: Floats, pairs: Ints) -> Floats:
         """The log-likelihood ratio that each pair of rows is one voice."""
@@ -55,7 +64,7 @@ def save_arrays(folder: Path, name: str, arrays: Arrays) -> None:
 
 
 def save_calibration(folder: Path, name: str, calibration: Calibration) -> None:
-    rounded = {key: getattr(calibration, key).astype(float).round(5).tolist() for key in ("trial", "change")}
+    rounded = {key: getattr(calibration, key).astype(float).round(5).tolist() for key in _FITTED}
     (folder / f"{name}.json").write_text(json.dumps(rounded) + "\n")
 
 
@@ -64,23 +73,25 @@ def _arrays(data: bytes) -> Arrays:
     return {key: array.astype(np.float32) if array.dtype.kind == "f" else array for key, array in stored}
 
 
-def load_recogniser(settings: Settings) -> tuple[str, Recogniser]:
+def load_recogniser(settings: Settings) -> tuple[str, Recogniser, PlaceMeter]:
     """All of a Model but the calibration."""
     name, folder = settings.recogniser, settings.model or SHIPPED
-    gate_data, data = ((folder / f"{each}.npz").read_bytes() for each in ("gate", name))
-    recogniser = RECOGNISERS[name](Gate.from_arrays(_arrays(gate_data)), _arrays(data), settings)
+    data = [(folder / f"{each}.npz").read_bytes() for each in ("gate", "place", name)]
+    gate, place, arrays = map(_arrays, data)
+    recogniser = RECOGNISERS[name](Gate.from_arrays(gate), arrays, settings)
     digest = hashlib.sha256(
-        gate_data + data + f"{recogniser.variant} {recogniser.voiceprint.itemsize}".encode()
+        b"".join([*data, f"{recogniser.variant} {recogniser.voiceprint.itemsize}".encode()])
     ).hexdigest()
-    return f"{name}-{digest[:12]}", recogniser
+    return f"{name}-{digest[:12]}", recogniser, PlaceMeter.from_arrays(place)
 
 
 def load_model(settings: Settings) -> Model:
     folder = settings.model or SHIPPED
     try:
         fitted = json.loads((folder / f"{settings.recogniser}.json").read_text())
-        model_id, recogniser = load_recogniser(settings)
-        trial, change = (np.array(fitted[key], np.float32) for key in ("trial", "change"))
+        model_id, recogniser, place_meter = load_recogniser(settings)
+        trial, change, lift = (np.array(fitted[key], np.float32) for key in _FITTED)
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise SpeakerdError(f"{folder} is not a model made by `speakerd train`: {error}") from error
-    return Model(model_id, recogniser, Calibration(trial, change, _VARIANT_MARGIN * bool(recogniser.variant)))
+    margin = _VARIANT_MARGIN * bool(recogniser.variant)
+    return Model(model_id, recogniser, place_meter, Calibration(trial, change, lift, margin))

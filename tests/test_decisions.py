@@ -13,11 +13,15 @@ from speakerd.dsp import degrade
 from speakerd.dsp.files import Recording, read_recording
 from speakerd.models import rules, scorer
 from speakerd.models.calibration import Scores
+from speakerd.models.catalogue import Catalogue
+from speakerd.models.engine import Engine
 from speakerd.models.enrolment import TWO_PEOPLE, assess, find_twin, prepare
 from speakerd.models.identifier import Identifier
 from speakerd.models.outbox import Outbox, Span
 from speakerd.models.report import recognise
-from speakerd.models.store import RECOGNISERS
+from speakerd.models.store import RECOGNISERS, load_model
+from speakerd.models.training.corpus import read_audio
+from speakerd.models.training.scenes import through_gsm
 from support.speech import Heard, by_phone, excerpt, joined
 
 SETTINGS = Settings.model_construct()
@@ -59,6 +63,25 @@ def test_strangers_stay_within_the_error_limits(real_bank, corpus, recogniser):
     reports = recognise(calls, load_engine(settings), settings, every_claim=True)
     assert np.mean([each.accepted for each in reports]) <= settings.false_accept_rate
     assert np.mean([bool(each.named) for each in reports]) <= settings.false_name_rate
+
+
+@pytest.mark.parametrize("place", ["an office", "GSM"])
+def test_people_who_enrol_and_speak_in_one_place_do_not_pass_for_each_other(corpus, place):
+    rooms, random = read_audio(corpus / "dev/rooms", "air_binaural"), np.random.default_rng(0)
+
+    def heard(samples):
+        if place == "GSM":
+            return Recording(through_gsm(degrade.telephone(samples, 16000)), 8000)
+        return Recording(degrade.convolve(samples, rooms[random.integers(len(rooms))]), 16000)
+
+    model, folders = load_model(SETTINGS), sorted(corpus.glob("dev/speakers/*"))[:16]
+    voiceprints = np.stack([model.enrol([heard(*read_audio(each, "enrol"))]) for each in folders])
+    engine = Engine(scorer.Scorer(model, Catalogue([each.name for each in folders], voiceprints), SETTINGS))
+    calls = [heard(*read_audio(each, f"test-{take}")) for each in folders for take in range(3)]
+    accepted = np.array([each.accepted for each in recognise(calls, engine, SETTINGS, every_claim=True)])
+    is_own = np.eye(len(folders), dtype=bool).repeat(3, 0)
+    assert accepted[~is_own].mean() <= SETTINGS.false_accept_rate
+    assert accepted[is_own].mean() > 0.3
 
 
 @pytest.mark.parametrize("pause_s", [0, 1.5])

@@ -16,19 +16,25 @@ from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from .. import covariance, multicondition
+from ..adapted import Statistics, within
 from ..gaussians import fit_mixture
 from ..parallel import Track, in_parallel
+from ..place import PlaceMeter
 from ..recogniser import Arrays
 from ..store import RECOGNISERS, load_recogniser, save_arrays, save_calibration
+from ..supervector import Space
 from .adapted import fit_back_ends, record_takes
 from .calibration import Trials, fit_calibration, run_trials
 from .corpus import Corpus, DevSpeaker, read_dev
 from .descent import Steps
 from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
+from .households import hear_household
+from .place import Band, fit_lifts
 from .scenes import SPEEDS, Scenes
 
 _BACKGROUND_GAUSSIANS = 64
+_LEAST_GROUPS, _LEAST_PLACES = 20, 6
 _SPHERICITY_COHORT = 110  # few enough to be stored in full precision, which inverting them needs
 
 T = TypeVar("T")
@@ -133,18 +139,36 @@ class Builder:
         )
         return fit_back_ends([each for each in takes if each], in_cohort, enhancer)
 
+    def place_meter(self, gate: Gate, adapted: Arrays) -> PlaceMeter:
+        def network(name: str) -> Network:
+            band = Band(gate, Statistics(adapted), Space(**within(adapted, f"{name}.")), name == "narrow")
+            groups = self._each(
+                f"place meter: {name}",
+                lambda _, r: band.hear_group(self._corpus, self._scenes, r),
+                range(max(self._scaled(2000), _LEAST_GROUPS)),
+            )
+            return fit_lifts([each for each in groups if each])
+
+        return PlaceMeter(network("narrow"), network("wide"))
+
     def trials(self, folder: Path, name: str, dev: Sequence[DevSpeaker]) -> Trials:
         """With the recogniser as it was saved, since saving rounds it."""
-        _, recogniser = load_recogniser(
+        _, recogniser, meter = load_recogniser(
             Settings.model_construct().model_copy(update={"model": folder, "recogniser": name})
         )
         stage = f"{name}: calibration"
-        return run_trials(
+        trials = run_trials(
             dev,
             self._scenes,
             recogniser,
             lambda work, items: self._each(stage, lambda each, _: work(each), items),
         )
+        households = self._each(
+            f"{name}: households",
+            lambda _, r: hear_household(dev, self._scenes, recogniser, meter, r),
+            range(max(self._scaled(60), _LEAST_PLACES)),
+        )
+        return replace(trials, households=list(filter(None, households)))
 
 
 def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Track) -> None:
@@ -154,7 +178,9 @@ def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Tra
     prior = builder.prior(gate)
     enhancer = builder.enhancer(gate, prior)
     save_arrays(folder, "gate", gate.to_arrays())
-    save_arrays(folder, "adapted", enhancer | builder.back_ends(gate, enhancer))
+    adapted = enhancer | builder.back_ends(gate, enhancer)
+    save_arrays(folder, "adapted", adapted)
+    save_arrays(folder, "place", builder.place_meter(gate, adapted).to_arrays())
     save_arrays(folder, "multicondition", builder.multicondition(gate, prior))
     save_arrays(folder, "sphericity", builder.sphericity(gate))
     for name in RECOGNISERS:

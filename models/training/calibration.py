@@ -1,7 +1,7 @@
 """Fits a recogniser's calibration on speakers that it was not trained on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
 from ...dsp.files import Recording
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..calibration import ANCHOR_RATES, Calibration, pair_terms, speaker_terms, stream_terms
+from ..calibration import ANCHOR_RATES, LIFT_TERMS, Calibration, pair_terms, speaker_terms, stream_terms
 from ..recogniser import FRAMES, QUALITY, Recogniser, Voiceprints
 from .corpus import DevSpeaker
+from .households import Household
 from .scenes import Scenes
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -22,6 +23,7 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 _LOOK_CHUNKS = (2, 4, 8, 1000)
 _SPLIT_CHUNKS = ((3, 2), (4, 3), (6, 4), (9, 2), (10, 4))  # settled and recent speech
 _SCENES = (None, False, True, True)  # as recorded, then whether by phone
+_LEAST_PLACE = 0.3
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Trials:
     likeness: Floats  # [pairs]
     pair_terms: Floats
     pair_speakers: Ints  # [pairs, 2]
+    households: Sequence[Household] = field(default=(), kw_only=True)
 
 
 def _enrolments(samples: Floats, scenes: Scenes, random: Random) -> list[Recording]:
@@ -143,6 +146,20 @@ def _ratio(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
     )
 
 
+def _lift(households: Sequence[Household], speakers: Ints, common: Floats) -> Floats:
+    """What brings impostors back to the first of the ANCHOR_RATES, in the median place that is not clean."""
+    found = []
+    for each in households:
+        counts = each.test_speakers[:, None] != each.speakers
+        counts &= np.isin(each.test_speakers, speakers)[:, None] & np.isin(each.speakers, speakers)
+        tests = stream_terms(each.test_quality)
+        excess = each.raw - (tests * common) @ speaker_terms(each.quality).T
+        terms = tests[:, None, :LIFT_TERMS] * each.places[:, None]
+        if each.places.mean() > _LEAST_PLACE and counts.any():
+            found.append(upper_quantile(terms[counts], excess[counts], ANCHOR_RATES[0]))
+    return np.median(found or np.zeros((1, LIFT_TERMS)), 0).astype(np.float32)
+
+
 def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
     """From the trials among `speakers`."""
     rows, columns = np.isin(trials.test_speakers, speakers), np.isin(trials.voiceprint_speakers, speakers)
@@ -158,4 +175,5 @@ def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
     return Calibration(
         np.vstack([*anchors, _ratio(terms[sampled], scores[sampled], is_same[sampled])], dtype=np.float32),
         _ratio(trials.pair_terms[pairs], trials.likeness[pairs], is_one_voice).astype(np.float32),
+        _lift(trials.households, speakers, anchors[0]),
     )

@@ -61,6 +61,12 @@ def fit_network(sizes: Sequence[int], draw: Callable[[], Batch], steps: Steps, r
     return network
 
 
+def for_raw_inputs(network: Network, mean: Floats, spread: Floats) -> Network:
+    """From one that was fitted on standardised inputs."""
+    (weights, bias), *rest = network.layers
+    return Network([(weights / spread[:, None], bias - (mean / spread) @ weights), *rest])
+
+
 def without_dead_units(network: Network, inputs: Floats) -> Network:
     """Training leaves units that no input stirs, and they cost as much to run as the others."""
     layers, values = network.layers[:1], inputs

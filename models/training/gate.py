@@ -14,7 +14,7 @@ from ...dsp.network import Network
 from ...dsp.types import BLOCK_FRAMES, WIDE_RATE, Floats, Mask
 from . import sounds
 from .corpus import Corpus
-from .descent import Batch, Steps, fit_network
+from .descent import Batch, Steps, fit_network, for_raw_inputs
 from .scenes import Scenes
 
 _CLIP_SAMPLES = 4 * WIDE_RATE
@@ -87,5 +87,6 @@ def fit_judge(examples: Sequence[Examples], hidden: Sequence[int], steps: Steps,
         rows = random.integers(len(observed), size=1024)
         return (observed[rows] - mean) / spread, lambda odds: expit(odds) - is_speech[rows]
 
-    (weights, bias), *rest = fit_network([len(mean), *hidden, is_speech.shape[1]], draw, steps, random).layers
-    return Network([(weights / spread[:, None], bias - (mean / spread) @ weights), *rest])
+    return for_raw_inputs(
+        fit_network([len(mean), *hidden, is_speech.shape[1]], draw, steps, random), mean, spread
+    )

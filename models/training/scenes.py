@@ -1,9 +1,14 @@
 """Random acoustic scenes for training: a room, a noise, a microphone and perhaps a telephone line."""
 
+import io
+from collections.abc import Sequence
+
 import numpy as np
+import soundfile
 
 from ...dsp import degrade
 from ...dsp.degrade import Random, at_speed
+from ...dsp.files import Recording
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from . import sounds
 from .corpus import Corpus
@@ -11,6 +16,12 @@ from .corpus import Corpus
 SPEEDS = (1, 0.93, 1.07, 0.86, 1.15)  # each makes another voice
 
 _NOISE_SAMPLES = 10 * WIDE_RATE
+
+
+def through_gsm(samples: Floats) -> Floats:
+    """At 8 kHz."""
+    soundfile.write(file := io.BytesIO(), samples, NARROW_RATE, "GSM610", format="WAV")
+    return np.asarray(soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0][: len(samples)])
 
 
 class Scenes:
@@ -50,6 +61,27 @@ class Scenes:
             snr_db = random.uniform(2, 18) if by_phone else random.uniform(6, 30)
             samples = degrade.add_noise(samples, WIDE_RATE, self.noise(len(samples), random), snr_db)
         return self.transmit(samples, random, by_phone=by_phone)
+
+    def share(self, clips: Sequence[Floats], random: Random, *, by_phone: bool) -> list[Recording]:
+        """16 kHz clips, all in one random place. These go further than scenes, to hum, poor gear and GSM."""
+        samples = np.concatenate([clip / (clip.std() + 1e-9) for clip in clips])
+        if random.random() < (0.3 if by_phone else 0.7):
+            samples = self.reverberate(samples, random)
+        if random.random() < 0.6:
+            snr_db = random.uniform(2, 25) if by_phone else random.uniform(6, 30)
+            samples = degrade.add_noise(samples, WIDE_RATE, self.noise(len(samples), random), snr_db)
+        if random.random() < 0.15:
+            hum = degrade.colour(sounds.hum(_NOISE_SAMPLES, random), WIDE_RATE, random, 10)
+            samples = degrade.add_noise(
+                samples, WIDE_RATE, np.resize(hum, len(samples)), random.uniform(5, 30)
+            )
+        if random.random() < 0.3:
+            samples = degrade.colour(samples, WIDE_RATE, random, random.uniform(6, 14))
+        samples, rate = self.transmit(samples, random, by_phone=by_phone)
+        if by_phone and random.random() < 0.3:
+            samples = through_gsm(samples)
+        ends = np.cumsum([len(clip) for clip in clips[:-1]], dtype=np.intp) * rate // WIDE_RATE
+        return [Recording(part, rate) for part in np.split(samples, ends)]
 
     def transmit(self, samples: Floats, random: Random, *, by_phone: bool) -> tuple[Floats, int]:
         samples = degrade.colour(samples, WIDE_RATE, random, random.uniform(0, 4 if by_phone else 6))

@@ -1,0 +1,75 @@
+"""How much of an enrolment is its place: a room, a poor microphone, a noise or a codec.
+
+Whoever else speaks there shares that part, and scores higher for it. Taking it out of the score would take
+much of the voice too. So it is only estimated, and the calibration asks that much more of every caller.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..dsp.chunks import Chunks
+from ..dsp.files import Recording
+from ..dsp.gate import Gate
+from ..dsp.network import Network
+from ..dsp.spectrum import BANDS, CONFIDENCE, LEVEL, NARROW, NARROW_BANDS, PITCH, VOICING
+from ..dsp.types import Floats
+from .recogniser import FRAMES, SNR_SUM, SPEECH_SUM, Arrays, is_wide, quality
+
+_PART_CHUNKS = 18  # the networks learned on clips of up to so many
+_LEAST_FRAMES = 25
+# From the networks' lift to a place. Clean speech shows the first by chance. They understate
+# rooms, which come about the second, more than codecs, which come about the third.
+_LIFTS, _PLACES = (0.4, 1.9, 2.7, 4), (0, 1, 1, 2.5)
+
+
+def place_inputs(chunks: Chunks) -> Floats:
+    """Gear shows in the mean spectrum, hum in its ripples and the pitch, and a room in how sounds decay."""
+    frames, sums = chunks.centre[chunks.weights > 0], quality(chunks).sum(0)
+    bands, pitch = frames[:, : BANDS if is_wide(sums) else NARROW_BANDS], frames[:, PITCH]
+    mean, floor = bands.mean(0), np.percentile(bands, 10, axis=0)
+    spectra = [mean - mean[NARROW].mean(), floor - mean, bands.std(0), np.abs(np.diff(bands, axis=0)).mean(0)]
+    ripples = np.abs(np.diff([mean, floor], 2)).reshape(4, -1).mean(1)
+    parts = [
+        np.reshape(spectra, (-1, 4)).mean(1),
+        np.log(ripples + 1e-3),
+        frames[:, [PITCH, VOICING, CONFIDENCE]].mean(0),
+        frames[:, [PITCH, VOICING]].std(0),
+        [np.mean(np.abs(np.diff(pitch)) > 0.2), np.unique_counts(pitch).counts.max() / len(pitch)],
+        np.percentile(np.diff(frames[:, LEVEL]), [5, 50, 95]),
+        [np.log(sums[FRAMES]), sums[SNR_SUM] / sums[FRAMES], sums[SPEECH_SUM] / sums[FRAMES]],
+    ]
+    return np.hstack(parts).astype(np.float32)
+
+
+def _parts(chunks: Chunks) -> Iterator[Chunks]:
+    spoken = np.flatnonzero(chunks.weights.any(1))
+    if chunks.weights.sum() >= _LEAST_FRAMES:
+        yield from (chunks[rows] for rows in np.array_split(spoken, -(-len(spoken) // _PART_CHUNKS)))
+
+
+@dataclass(frozen=True)
+class PlaceMeter:
+    """Each network gives the lift: how much higher `adapted` scores impostors who share that place."""
+
+    narrow: Network
+    wide: Network
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(Network.from_arrays(arrays, "narrow"), Network.from_arrays(arrays, "wide"))
+
+    def to_arrays(self) -> Arrays:
+        return self.narrow.to_arrays("narrow") | self.wide.to_arrays("wide")
+
+    def measure(self, clips: Sequence[Recording], gate: Gate) -> float:
+        """0 for clean speech, about 1 for an echoing room, and more for worse. 1 if it cannot tell."""
+        lifts, frames = [], []
+        for clip in clips:
+            for part in _parts(Chunks.of_clip(clip.samples, clip.rate, gate)):
+                sums = quality(part).sum(0)
+                lifts.append((self.wide if is_wide(sums) else self.narrow)(place_inputs(part)[None]).item())
+                frames.append(sums[FRAMES])
+        return float(np.interp(np.average(lifts, weights=frames), _LIFTS, _PLACES)) if lifts else 1

@@ -1,0 +1,117 @@
+"""Trains the place meter, on small groups of speakers who share a place."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+
+from ...dsp import degrade
+from ...dsp.chunks import Chunks
+from ...dsp.degrade import Random
+from ...dsp.files import Recording
+from ...dsp.gate import Gate
+from ...dsp.network import Network
+from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
+from ..adapted import Statistics
+from ..place import place_inputs
+from ..recogniser import FRAMES, is_wide
+from ..supervector import Gallery, Space
+from .corpus import Corpus
+from .descent import for_raw_inputs
+from .scenes import SPEEDS, Scenes
+
+_GROUP = 4
+_CLIP_S = (4, 10)
+_TYPICAL_SHARE = 0.8
+_NEIGHBOURS = 8  # speakers are in the order of their folders, so that neighbours come from one set
+_LEAST_FRAMES = 75
+_MOST_LIFT = 4.0  # a few ruinous places would otherwise outweigh all the ordinary ones
+_MEMBERS = 6
+
+
+@dataclass(frozen=True)
+class Hearing:
+    inputs: Floats  # [_GROUP, inputs]
+    impostors: float  # their mean raw score against each other
+
+
+@dataclass(frozen=True)
+class Group:
+    is_typical: bool
+    as_recorded: Hearing
+    in_place: Hearing
+
+
+@dataclass(frozen=True)
+class Band:
+    gate: Gate
+    statistics: Statistics
+    space: Space
+    by_phone: bool
+
+    def _hear(self, clips: Sequence[Recording]) -> Hearing | None:
+        heard = [Chunks.of_clip(each.samples, each.rate, self.gate) for each in clips]
+        evidence = np.array([self.statistics(each).sum(0) for each in heard])
+        if evidence[:, FRAMES].min() < _LEAST_FRAMES or (is_wide(evidence) == self.by_phone).any():
+            return None
+        vectors, rows = self.statistics.vectors(evidence, self.space), np.arange(len(clips))
+        gallery = Gallery(np.stack([self.space.voiceprint(vector) for vector in vectors]))
+        scores = self.space.embed(vectors).scores(rows, gallery, rows, "exact")
+        return Hearing(np.array(list(map(place_inputs, heard))), scores[rows[:, None] != rows].mean())
+
+    def hear_group(self, corpus: Corpus, scenes: Scenes, random: Random) -> Group | None:
+        is_typical = all(corpus.is_typical) or random.random() < _TYPICAL_SHARE
+        people = np.flatnonzero(np.array(corpus.is_typical) == is_typical)
+        if not is_typical:
+            people = people[random.integers(len(people)) :][:_NEIGHBOURS]
+        if len(people) < _GROUP:
+            return None
+        length, clips = round(random.uniform(*_CLIP_S) * WIDE_RATE), []
+        for person in random.choice(people, _GROUP, replace=False):
+            voice = np.concatenate(corpus.speakers[person])
+            voice = degrade.at_speed(voice, random.choice(SPEEDS) if is_typical else 1)
+            clips.append(voice[random.integers(max(len(voice) - length, 1)) :][:length])
+        recorded = self._hear(
+            [
+                Recording(degrade.telephone(clip, WIDE_RATE), NARROW_RATE)
+                if self.by_phone
+                else Recording(clip, WIDE_RATE)
+                for clip in clips
+            ]
+        )
+        placed = self._hear(scenes.share(clips, random, by_phone=self.by_phone))
+        return Group(is_typical, recorded, placed) if recorded and placed else None
+
+
+def _committee(inputs: Floats, targets: Floats) -> Network:
+    """The mean of several small networks, as one. Any one of them wavers too much between speakers."""
+    members = [
+        MLPRegressor(
+            hidden_layer_sizes=[48], alpha=2, max_iter=30, learning_rate_init=3e-3, random_state=seed
+        )
+        for seed in range(_MEMBERS)
+    ]
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        fitted = [[*member.fit(inputs, targets).coefs_, *member.intercepts_] for member in members]
+    first, second, first_bias, second_bias = zip(*fitted, strict=True)
+    return Network(
+        [(np.hstack(first), np.hstack(first_bias)), (np.vstack(second) / _MEMBERS, np.mean(second_bias, 0))]
+    )
+
+
+def fit_lifts(groups: Sequence[Group]) -> Network:
+    """Typical speakers as recorded share nothing. Those of another set share its language and its gear."""
+    usual = np.mean([each.as_recorded.impostors for each in groups if each.is_typical])
+    inputs, targets = [], []
+    for each in groups:
+        unshared = each.as_recorded.impostors if each.is_typical else usual
+        for hearing in (each.as_recorded, each.in_place):
+            inputs.append(hearing.inputs)
+            targets.append(np.full(_GROUP, hearing.impostors - unshared))
+    observed = np.concatenate(inputs)
+    mean, spread = observed.mean(0), observed.std(0) + 1e-3
+    lifts = np.concatenate(targets, dtype=np.float32).clip(max=_MOST_LIFT)
+    return for_raw_inputs(_committee((observed - mean) / spread, lifts), mean, spread)
