@@ -142,6 +142,8 @@ def subfolders(folder: Path) -> list[Path]:
 
 def find_recordings(folder: Path) -> list[Path]:
     """The audio files at any depth, without hidden ones, and the folders that cannot be listed."""
+    if not folder.is_dir():
+        return []
     found, visited = list[Path](), set[Path]()
     walk = os.walk(folder, onerror=lambda error: found.append(Path(error.filename)), followlinks=True)
     for place, folders, files in walk:
@@ -156,4 +158,4 @@ def find_recordings(folder: Path) -> list[Path]:
 
 def expand_folders(paths: Iterable[Path]) -> list[Path]:
     """A folder without recordings stays, so that reading it fails as a broken file does, and no sooner."""
-    return [file for path in paths for file in (path.is_dir() and find_recordings(path)) or [path]]
+    return [file for path in paths for file in find_recordings(path) or [path]]

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 
+from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.network import Network
 from speakerd.models.training.calibration import upper_quantile
+from speakerd.models.training.corpus import read_audio
 from speakerd.models.training.descent import gradients, without_dead_units
 
 
@@ -40,3 +43,9 @@ def test_quantile_regression_leaves_the_asked_share_above():
     above = scores > terms @ upper_quantile(terms, scores, 0.01)
     for half in (spread < 2, spread >= 2):
         assert 0.007 < above[half].mean() < 0.0115
+
+
+def test_a_folder_that_the_corpus_lacks_points_to_its_layout(tmp_path):
+    with pytest.raises(SpeakerdError, match="gives its layout"):
+        read_audio(tmp_path / "train/noise")
+    assert read_audio(tmp_path / "bilingual", is_optional=True) == []
