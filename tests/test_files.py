@@ -99,6 +99,13 @@ def test_sphere_and_placeholder_lengths(clean, engine, tmp_path):
         assert np.array_equal(read_recording(tmp_path / "piped.wav").samples, read_recording(clean).samples)
 
 
+def test_standard_input(clean, real_bank):
+    result = subprocess.run(
+        [SPEAKERD, "identify", "--bank", real_bank, "-"], input=clean.read_bytes(), capture_output=True
+    )
+    assert result.stdout.startswith(b"-: ann (")
+
+
 @pytest.mark.parametrize("pipe", ["-", "/dev/stdin"])
 def test_a_pipe_may_hold_a_format_that_needs_seeking(pipe, clean, real_bank, needs, tmp_path):
     needs("ffmpeg")
