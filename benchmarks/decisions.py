@@ -1,12 +1,11 @@
 """Error limits under hard conditions, with each caller left out of the calibration that judges them."""
 
+import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import av
 import numpy as np
-import soxr
 
 from speakerd.cli.terminal import say_table, track
 from speakerd.config.messages import Claim, Identification, Verification
@@ -23,12 +22,13 @@ from speakerd.models.store import RECOGNISERS, SHIPPED, load_model
 from speakerd.models.training.build import Builder
 from speakerd.models.training.calibration import fit_calibration
 from speakerd.models.training.corpus import Corpus, DevSpeaker, read_audio, read_dev
-from speakerd.models.training.scenes import through_gsm
+from speakerd.models.training.gear import through_gsm, through_opus
 
 from .material import Material, report
 
 FOLDS = 4
 _LOSS = 0.05
+_HEADINGS = ["%", "false accept", "stranger named", "wrong name", "true accept", "right name"]
 
 Call = tuple[int, Recording]  # the caller's index, and what is heard
 Place = Callable[[Floats, degrade.Random], Recording]
@@ -46,17 +46,20 @@ def _gsm(samples: Floats, random: degrade.Random) -> Recording:
 
 
 def _opus(samples: Floats, random: degrade.Random) -> Recording:
-    """16 kbit/s. Lost packets never reach the decoder."""
-    encoder, decoder = av.CodecContext.create("libopus", "w"), av.CodecContext.create("opus", "r")
-    assert isinstance(encoder, av.AudioCodecContext)
-    assert isinstance(decoder, av.AudioCodecContext)
-    encoder.sample_rate, encoder.layout, encoder.format, encoder.bit_rate = WIDE_RATE, "mono", "flt", 16000
-    encoder.options, decoder.layout = {"application": "voip", "compression_level": "3"}, "mono"
-    frame = av.AudioFrame.from_ndarray(samples[None] / np.abs(samples).max(), "flt", "mono")
-    frame.sample_rate = WIDE_RATE
-    arrived = [packet for packet in encoder.encode(frame) if random.random() > _LOSS]
-    decoded = np.concatenate([each.to_ndarray()[0] for packet in arrived for each in decoder.decode(packet)])
-    return Recording(soxr.resample(decoded, 48000, WIDE_RATE), WIDE_RATE)
+    return Recording(through_opus(samples, WIDE_RATE, 16000, lambda: random.random() > _LOSS), WIDE_RATE)
+
+
+def _ffmpeg(rate: int, *steps: str) -> Place:
+    """Each step is one run's options. These filters and codecs are not the ones that training simulates."""
+
+    def hear(samples: Floats, _: degrade.Random) -> Recording:
+        data, source = (samples * 0.9 / np.abs(samples).max()).tobytes(), f"-f f32le -ar {WIDE_RATE}"
+        for step in (*steps[:-1], f"{steps[-1]} -f f32le"):
+            command = f"ffmpeg -v error {source} -i - -ar {rate} {step} -".split()
+            data, source = subprocess.run(command, input=data, capture_output=True, check=True).stdout, ""
+        return Recording(np.frombuffer(data, np.float32), rate)
+
+    return hear
 
 
 @dataclass
@@ -97,9 +100,7 @@ class _Judge:
         ]
         self.known = [at for at, speaker in enumerate(dev) if speaker.enrolment is not None]
 
-    def enrol(self, place: Place) -> None:
-        random = np.random.default_rng(0)
-        clips = [place(each.enrolment, random) for each in self.dev if each.enrolment is not None]
+    def enrol(self, clips: Sequence[Recording]) -> None:
         self._voiceprints = np.stack(
             list(in_parallel(lambda clip: self._model.enrol([clip]), clips, "enrolling", track))
         )
@@ -212,8 +213,20 @@ def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
             report(f"takeover after {pause_s} s: {what}, of {len(found)}", figures)
 
 
-def _shared_places(judge: _Judge, scenes: _Scenes, clips: Sequence[tuple[int, Floats]]) -> list[list[str]]:
-    """Everyone enrols and calls in one place."""
+def _heard_in(place: Place, clips: Sequence[Floats]) -> list[Recording]:
+    def hear(index: int) -> Recording:
+        return place(clips[index], np.random.default_rng([len(clips), index]))
+
+    return list(in_parallel(hear, range(len(clips)), "simulating", track))
+
+
+def _shared_places(
+    judges: dict[str, _Judge],
+    scenes: _Scenes,
+    enrolments: Sequence[Floats],
+    clips: Sequence[tuple[int, Floats]],
+) -> None:
+    """Everyone enrols in one place, and calls from there or from one other."""
     noises, rooms, microphones = scenes.assets
 
     def place(room: Sequence[int], noise: int, snr_db: float, microphone: int) -> Place:
@@ -226,27 +239,45 @@ def _shared_places(judge: _Judge, scenes: _Scenes, clips: Sequence[tuple[int, Fl
 
         return hear
 
+    def then(first: Place, second: Place) -> Place:
+        return lambda samples, random: second(first(samples, random).samples, random)
+
     def on_line(hear: Place) -> Place:
-        return lambda samples, random: _phone(hear(samples, random).samples)
+        return then(hear, lambda samples, _: _phone(samples))
 
     cafe, music, train = range(3)
+    spot, office = place([8], cafe, 30, 1), place(range(12), cafe, 30, 16)
     places: dict[str, Place] = {
         "one microphone": place((), cafe, 50, 12),
-        "one office, moving about": place(range(12), cafe, 30, 16),
-        "one spot in it": place([8], cafe, 30, 1),
+        "one office, moving about": office,
+        "one spot in it": spot,
         "moving about, music at 15 dB": place(range(12), music, 15, 9),
         "GSM, 5% lost": _gsm,
         "Opus, 5% lost": _opus,
         "phone, a café at 10 dB": on_line(place((), cafe, 10, 18)),
         "phone, a train at 5 dB": on_line(place((), train, 5, 18)),
+        "G.723.1": _ffmpeg(NARROW_RATE, "-c:a g723_1 -b:a 6300 -f wav", ""),
+        "a compressor": _ffmpeg(WIDE_RATE, "-af acompressor=threshold=0.02:ratio=8:attack=5:release=100"),
+        "a noise suppressor": then(place((), cafe, 20, 12), _ffmpeg(WIDE_RATE, "-af afftdn=nr=25:nf=-30")),
+        "overloaded by 18 dB": _ffmpeg(WIDE_RATE, "-af volume=18dB,aformat=s16"),
     }
-    rows = []
-    for name, hear in places.items():
-        random = np.random.default_rng(1)
-        judge.enrol(hear)
-        calls = [(caller, hear(clip, random)) for caller, clip in clips]
-        rows.append(_row(f"shared: {name}", calls, judge.hear(calls)))
-    return rows
+    moves: dict[str, tuple[Place, Place]] = {
+        "from that spot by phone": (spot, on_line(spot)),
+        "from the office to clean speech": (office, lambda samples, _: Recording(samples, WIDE_RATE)),
+    }
+    rows: dict[str, list[list[str]]] = {recogniser: [] for recogniser in judges}
+    callers, tests = zip(*clips, strict=True)
+    for name, (enrols, hear) in ({name: (each, each) for name, each in places.items()} | moves).items():
+        enrolled, calls = (
+            _heard_in(enrols, enrolments),
+            list(zip(callers, _heard_in(hear, tests), strict=True)),
+        )
+        for recogniser, judge in judges.items():
+            judge.enrol(enrolled)
+            rows[recogniser].append(_row(name, calls, judge.hear(calls)))
+    for recogniser, table in rows.items():
+        print(f"\n{recogniser}, in shared places")
+        say_table(_HEADINGS, table)
 
 
 def run(material: Material) -> None:
@@ -277,10 +308,11 @@ def run(material: Material) -> None:
             for shift in (0, 2)
         ],
     }
-    for recogniser in RECOGNISERS:
+    judges = {recogniser: _Judge(recogniser, dev, builder) for recogniser in RECOGNISERS}
+    enrolments = [each.enrolment for each in dev if each.enrolment is not None]
+    for recogniser, judge in judges.items():
         print(f"\n{recogniser}")
-        judge = _Judge(recogniser, dev, builder)
-        judge.enrol(lambda samples, _: Recording(samples, WIDE_RATE))
+        judge.enrol([Recording(each, WIDE_RATE) for each in enrolments])
         rows = [_row("10 s", usual, reports := judge.hear(usual))]
         if recogniser == "adapted":
             _speed_and_neighbours(usual, reports)
@@ -291,9 +323,9 @@ def run(material: Material) -> None:
         report(f"of {len(noises)} noises, those named or accepted as anyone", str(len(decided)))
         rows += [_row(name, calls, judge.hear(calls)) for name, calls in cases.items()]
         rows += [_row(f"{size} enrolled", usual, judge.hear(usual, size)) for size in (1, 4)]
-        judge.enrol(lambda samples, _: Recording(samples[: 10 * WIDE_RATE], WIDE_RATE))
+        judge.enrol([Recording(each[: 10 * WIDE_RATE], WIDE_RATE) for each in enrolments])
         rows.append(_row("10 s of enrolment", usual, judge.hear(usual)))
-        judge.enrol(lambda samples, _: _phone(samples))
+        judge.enrol([_phone(each) for each in enrolments])
         rows.append(_row("enrolled by phone", usual, judge.hear(usual)))
-        rows += _shared_places(judge, scenes, clips)
-        say_table(["%", "false accept", "stranger named", "wrong name", "true accept", "right name"], rows)
+        say_table(_HEADINGS, rows)
+    _shared_places(judges, scenes, enrolments, clips)

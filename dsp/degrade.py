@@ -79,13 +79,19 @@ def colour(samples: Floats, rate: int, random: Random, spread_db: float) -> Floa
 
 
 def synthetic_room(rate: int, random: Random) -> Floats:
-    """A room response: the direct sound, then noise that decays over 0.15 to 0.7 s."""
+    """A room response: the direct sound, echoes from near surfaces, then a tail of 0.15 to 0.7 s."""
     decay_s = random.uniform(0.15, 0.7)
-    tail = white_noise(int(decay_s * rate), random) * np.geomspace(1, 1e-3, int(decay_s * rate))
-    tail[: rate // 500] = 0
-    tail *= 10 ** (random.uniform(-10, 5) / 20) / np.linalg.norm(tail)
-    tail[0] = 1
-    return tail.astype(np.float32)
+    length = int(decay_s * rate)
+    # Furnishings soak up some pitches sooner than others.
+    bands = [colour(white_noise(length, random), rate, random, 5) for _ in range(3)]
+    tail = sum(each / each.std() * np.geomspace(1, 10 ** -random.uniform(2.5, 6), length) for each in bands)
+    response = np.zeros(length, np.float32)
+    response[rate // 500 :] = np.asarray(tail)[: -(rate // 500)]
+    response *= 10 ** (random.uniform(-10, 5) / 20) / np.linalg.norm(response)
+    delays = np.exp(random.uniform(np.log(rate / 1000), np.log(rate / 40), random.integers(8))).astype(int)
+    response[delays] += random.uniform(-0.6, 0.6, len(delays))
+    response[0] = 1
+    return response
 
 
 def telephone(

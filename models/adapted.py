@@ -3,7 +3,8 @@
 A frame only adds to its stream's statistics, so its cost does not grow with the bank.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from ..dsp.network import Network
 from ..dsp.types import NARROW_RATE, Floats, Ints, Mask
 from . import enhancer
 from .gaussians import softmax
+from .place import oddness
 from .recogniser import (
     FRAMES,
     QUALITY,
@@ -31,7 +33,7 @@ from .recogniser import (
     subset,
     voiceprint_layout,
 )
-from .supervector import Gallery, Precision, Space, supervectors
+from .supervector import Embedded, Gallery, Precision, Space, supervectors
 
 _CEPSTRA = 17
 _CURVATURES = 12
@@ -137,16 +139,26 @@ class _Probe(Probe):
         self._narrow = _Band(adapted.narrow, adapted.statistics, evidence, ~wide | ~adapted.has_wide.all())
         self._wide = _Band(adapted.wide, adapted.statistics, evidence, wide)
 
-    def scores(self, rows: Ints, columns: Ints, precision: Precision = "exact") -> Floats:
+    def _in_bands(
+        self, compare: Callable[[Embedded, Ints, Gallery, Ints], Floats], rows: Ints, columns: Ints
+    ) -> Floats:
         scores = np.empty((len(rows), len(columns)), np.float32)
         usable = (np.ones(1, bool), subset(self._adapted.has_wide, columns))
         for band, gallery, where in zip(
             (self._narrow, self._wide), self._adapted.galleries, usable, strict=True
         ):
             if (inside := band.inside[rows]).any():
-                found = band.embedded.scores(band.places[rows[inside]], gallery, columns, precision)
+                found = compare(band.embedded, band.places[rows[inside]], gallery, columns)
                 scores[inside] = found if np.all(where) else np.where(where, found, scores[inside])
         return scores
+
+    def scores(self, rows: Ints, columns: Ints, precision: Precision = "exact") -> Floats:
+        return self._in_bands(partial(Embedded.scores, precision=precision), rows, columns)
+
+    def in_common(self, rows: Ints, columns: Ints, places: Floats) -> Floats:
+        # No ambience is known for a sound that training lacked, so any caller may share that.
+        known = self._in_bands(Embedded.sharing, rows, columns) * places
+        return np.asarray(known + subset(self._adapted.oddness, columns))
 
     def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
         likely = highest(self.scores(rows, columns, "sketch"), columns, _SKETCH_KEEPS)
@@ -174,7 +186,9 @@ class Adapted(Recogniser):
         self.narrow_width = self.statistics.narrow_width
         self.narrow, self.wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
         self.voiceprint = voiceprint_layout(
-            ("narrow", self.narrow.voiceprint_layout), ("wide", self.wide.voiceprint_layout)
+            ("oddness", "<f4"),
+            ("narrow", self.narrow.voiceprint_layout),
+            ("wide", self.wide.voiceprint_layout),
         )
         self.load(np.empty(0, self.voiceprint))
 
@@ -213,6 +227,7 @@ class Adapted(Recogniser):
         voiceprint = np.zeros((), self.voiceprint)
         voiceprint["narrow"] = self._pooled(self.narrow, _ON_THE_LINE, list(zip(clips, wide, strict=True)))
         voiceprint["quality"], voiceprint["wide"]["spread"] = heard.sum(0), 1
+        voiceprint["oddness"] = oddness(self, clips)
         # The wide band is used when most of the speech has it, and the quality is then that speech's.
         if heard[wide, FRAMES].sum() >= max(heard[~wide, FRAMES].sum(), 1):
             voiceprint["quality"] = heard[wide].sum(0)
@@ -222,7 +237,7 @@ class Adapted(Recogniser):
         return voiceprint
 
     def load(self, voiceprints: Voiceprints) -> None:
-        self.has_wide = is_wide(voiceprints["quality"])
+        self.has_wide, self.oddness = is_wide(voiceprints["quality"]), voiceprints["oddness"].copy()
         self.galleries = Gallery(voiceprints["narrow"]), Gallery(voiceprints["wide"])
 
     def probe(self, evidence: Floats) -> Probe:

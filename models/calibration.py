@@ -14,7 +14,8 @@ from ..dsp.types import FRAMES_PER_SECOND, Floats
 from .recogniser import FRAMES, SNR_SUM, is_wide
 
 ANCHOR_RATES = (1e-2, 1e-3)  # the shares of impostors above the two fitted scores; one decade apart
-LIFT_TERMS = 2  # the first of a stream's terms: a shared place shows more as speech goes on
+_MOST_LIFT_BREVITY = 0.5  # as of 4 s; in less speech a place lifts less, but is also harder to hear
+_NARROW_LIFT = 1.25  # on the telephone, less of a voice is left to outweigh it
 _LEAST_DECADE = 0.02
 _LEAST_SLOPE = 0.05
 
@@ -42,6 +43,13 @@ def speaker_terms(quality: Floats) -> Floats:
     return np.array([one, one, one, one, one, wide, wide, brevity, brevity, noise, wide], np.float32).T
 
 
+def lift_terms(quality: Floats) -> Floats:
+    """[rows, 2]. A shared place shows more as speech goes on."""
+    brevity, _, wide = _traits(quality)
+    band = np.where(wide, 1, _NARROW_LIFT)
+    return np.array([band, band * np.minimum(brevity, _MOST_LIFT_BREVITY)], np.float32).T
+
+
 def pair_terms(first: Floats, second: Floats) -> Floats:
     """[pairs, terms], for comparing two stretches of one stream."""
     (brevity, noise, wide), (other_brevity, other_noise, _) = _traits(first), _traits(second)
@@ -64,16 +72,15 @@ class Scores:
 class Calibration:
     trial: Floats  # [4, terms]: the raw scores at the ANCHOR_RATES, then the ratio's slope and offset
     change: Floats  # [2, terms]: the slope and offset of the ratio for "the same voice"
-    lift: Floats  # [LIFT_TERMS]: how much higher impostors score against an enrolment whose `place` is 1
+    lift: Floats  # of the `lift_terms`: how much higher impostors score who share a `place` of 1
     margin: float = 0  # decades taken off each rarity
 
-    def scores(self, raw: Floats, quality: Floats, speakers: Floats, places: Floats) -> Scores:
-        """`raw` is [rows, speakers], `speakers` is from `speaker_terms`, and `places` is [speakers]."""
-        terms = stream_terms(quality)
-        common, rare, slope, offset = (terms * self.trial[:, None]) @ speakers.T
+    def scores(self, raw: Floats, quality: Floats, speakers: Floats, shared: Floats) -> Scores:
+        """`raw` and the `shared` place are [rows, speakers]. `speakers` is from `speaker_terms`."""
+        common, rare, slope, offset = (stream_terms(quality) * self.trial[:, None]) @ speakers.T
         decade, slope = np.maximum(rare - common, _LEAST_DECADE), np.maximum(slope, _LEAST_SLOPE)
-        # A place raises the threshold and leaves the ratio, since the caller may well be somewhere else.
-        common += np.maximum(np.vecdot(terms[:, :LIFT_TERMS], self.lift), 0)[:, None] * places
+        # A place raises the threshold and leaves the ratio, since estimates of it would blur the ranking.
+        common += np.maximum(np.vecdot(lift_terms(quality), self.lift), 0)[:, None] * shared
         # An exponential tail, which is more cautious than a Gaussian one outside the anchors.
         rarity = (raw - common) / decade - (math.log10(ANCHOR_RATES[0]) + self.margin)
         return Scores(slope * raw + offset, rarity, slope * decade)

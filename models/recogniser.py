@@ -33,8 +33,8 @@ def is_wide(rows: Floats) -> Mask:
 
 
 def voiceprint_layout(*fields: Any) -> np.dtype:
-    """A recogniser leaves `place` at 0, for Model.enrol to fill in."""
-    return np.dtype([("quality", "<f4", QUALITY), ("place", "<f4"), *fields])
+    """A recogniser leaves `place` at 0, for Model.enrol to fill in: as narrow calls hear it, then wide."""
+    return np.dtype([("quality", "<f4", QUALITY), ("place", "<f4", 2), *fields])
 
 
 def subset(array: np.ndarray, indices: Ints) -> np.ndarray:
@@ -58,6 +58,10 @@ class Probe(ABC):
     @abstractmethod
     def likeness(self, pairs: Ints) -> Floats:
         """How alike the voices are in [pairs, 2] of rows."""
+
+    def in_common(self, rows: Ints, columns: Ints, places: Floats) -> Floats:
+        """[rows, columns]: how much of those `places` the speech shares. All, unless it can be told."""
+        return places
 
     def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
         """[rows, count]: the columns that are likely to score highest."""

@@ -12,6 +12,7 @@ from ..dsp.types import Floats, Ints
 from .bank import ALL_FEEDS, Bank
 from .calibration import Scores, Site, speaker_terms
 from .catalogue import Catalogue, remake_voiceprint
+from .place import places_for
 from .recogniser import QUALITY, Probe, subset
 from .rules import Heard, Panel
 from .store import Model
@@ -110,8 +111,9 @@ class Scorer:
         raw = probe.scores(rows, columns)
         is_scored = np.asarray(np.isfinite(raw).all(1))
         raw[~is_scored] = 0
+        shared = probe.in_common(rows, columns, places_for(quality[rows], subset(self._places, columns)))
         scores: Scores = self.model.calibration.scores(
-            raw, quality[rows], subset(self._terms, columns), subset(self._places, columns)
+            raw, quality[rows], subset(self._terms, columns), shared
         )
         if roster.site:
             scores = roster.site.adjust(scores, len(panel.columns))

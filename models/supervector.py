@@ -14,6 +14,7 @@ from .recogniser import subset
 Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
 
 SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
+AMBIENCE = 24  # numbers that tell places apart, and voices hardly at all
 _NEAREST_SPEAKERS = 300
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
 _BLOCK = 100
@@ -71,6 +72,7 @@ class Space:
     cohort_variance: Floats  # the variance of scores that the axes leave out
     cohort_clips: np.ndarray  # [clips, width] small integers, left deflated until someone is enrolled
     cohort_lengths: Floats  # [clips]
+    ambience_axes: Floats  # [1 + directions, AMBIENCE]: an offset, then weights on the nuisance directions
 
     @cached_property
     def _projection(self) -> Packed:
@@ -85,18 +87,22 @@ class Space:
         """Impostors' cosines with `vector` × `scale` lie about `usual`, give or take `spread`."""
         numbers = [(name, "<f4") for name in ("usual", "spread", "scale", "length")]
         words, width = len(_signs(self.centre[None])[0]), len(self.centre)
-        return np.dtype(
-            [*numbers, ("sketch", "<f4", _SKETCH), ("signs", "<u8", words), ("vector", "i1", width)]
-        )
+        forms = [("sketch", "<f4", _SKETCH), ("signs", "<u8", words), ("vector", "i1", width)]
+        return np.dtype([*numbers, ("ambience", "<f4", AMBIENCE), *forms])
+
+    def _ambience(self, nuisance: Floats) -> Floats:
+        return np.asarray(self.ambience_axes[0] + nuisance @ self.ambience_axes[1:])
 
     def voiceprint(self, vector: Floats) -> np.ndarray:
-        discounted = vector - self.nuisance @ vector @ self.nuisance
-        discounted /= np.sqrt(discounted @ vector)
+        nuisance = self.nuisance @ vector
+        discounted = vector - nuisance @ self.nuisance
+        length = np.sqrt(discounted @ vector)
+        discounted /= length
         cosines = np.sort(self._clips @ discounted / self.cohort_lengths)
         impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
         numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(discounted))
         forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))
-        return np.array((*numbers, *forms), self.voiceprint_layout)
+        return np.array((*numbers, self._ambience(nuisance / length), *forms), self.voiceprint_layout)
 
     def embed(self, vectors: Floats) -> "Embedded":
         projected = self._projection.products(vectors)
@@ -106,16 +112,16 @@ class Space:
         usual = cohort.sum(1, keepdims=True) / cohort.shape[1]
         cohort -= usual
         spread = np.sqrt(np.vecdot(cohort, cohort)[:, None] / cohort.shape[1] + self.cohort_variance)
-        return Embedded(vectors, nuisance, lengths, usual, spread)
+        return Embedded(vectors, nuisance, self._ambience(nuisance / lengths), lengths, usual, spread)
 
 
 class Gallery:
     """The enrolled speakers in one band."""
 
     def __init__(self, voiceprints: np.ndarray) -> None:
-        self.usual, self.spread, self.scale, self.length, self.signs = (
+        self.usual, self.spread, self.scale, self.length, self.signs, self.ambience = (
             np.ascontiguousarray(voiceprints[name])
-            for name in ("usual", "spread", "scale", "length", "signs")
+            for name in ("usual", "spread", "scale", "length", "signs", "ambience")
         )
         # In blocks that stay in the cache while they are multiplied, which halves the time.
         self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
@@ -131,10 +137,11 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Embedded:
-    """Some rows of evidence in one band. All but the first two are [rows, 1]."""
+    """Some rows of evidence in one band. All but the first three are [rows, 1]."""
 
     vectors: Floats
     nuisance: Floats
+    ambience: Floats
     lengths: Floats
     usual: Floats  # the cosine with the nearest of the cohort
     spread: Floats
@@ -153,6 +160,9 @@ class Embedded:
         cosines /= self.lengths[rows]
         from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
         return np.asarray(((cosines - self.usual[rows]) / self.spread[rows] + from_speaker) / 2)
+
+    def sharing(self, rows: Ints, gallery: Gallery, columns: Ints) -> Floats:
+        return np.asarray((subset(self.ambience, rows) @ subset(gallery.ambience, columns).T).clip(0, 1))
 
     def likeness(self, pairs: Ints) -> Floats:
         plain = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs.tolist()], np.float32)

@@ -21,7 +21,7 @@ from speakerd.models.outbox import Outbox, Span
 from speakerd.models.report import recognise
 from speakerd.models.store import RECOGNISERS, load_model
 from speakerd.models.training.corpus import read_audio
-from speakerd.models.training.scenes import through_gsm
+from speakerd.models.training.gear import through_gsm
 from support.speech import Heard, by_phone, excerpt, joined
 
 SETTINGS = Settings.model_construct()
@@ -65,23 +65,58 @@ def test_strangers_stay_within_the_error_limits(real_bank, corpus, recogniser):
     assert np.mean([bool(each.named) for each in reports]) <= settings.false_name_rate
 
 
-@pytest.mark.parametrize("place", ["an office", "GSM"])
-def test_people_who_enrol_and_speak_in_one_place_do_not_pass_for_each_other(corpus, place):
-    rooms, random = read_audio(corpus / "dev/rooms", "air_binaural"), np.random.default_rng(0)
+@pytest.fixture
+def places(corpus):
+    random = np.random.default_rng(0)
+    rooms, (train,) = (
+        read_audio(corpus / "dev/rooms", "air_binaural"),
+        read_audio(corpus / "dev/noise", "train"),
+    )
+    return {
+        "as recorded": lambda x: Recording(x, 16000),
+        "an office": lambda x: Recording(degrade.convolve(x, rooms[random.integers(len(rooms))]), 16000),
+        "one spot": lambda x: Recording(degrade.convolve(x, rooms[8]), 16000),
+        "that spot by phone": lambda x: by_phone(Recording(degrade.convolve(x, rooms[8]), 16000)),
+        "GSM": lambda x: Recording(through_gsm(degrade.telephone(x, 16000)), 8000),
+        "overload": lambda x: Recording((x * 8 / np.abs(x).max()).clip(-1, 1), 16000),
+        "a compressor": lambda x: Recording(
+            x / np.sqrt(np.convolve(x * x, np.hanning(800), "same") + x.var() * 4), 16000
+        ),
+        "a train": lambda x: by_phone(
+            Recording(degrade.add_noise(x, 16000, np.resize(train, len(x)), 8), 16000)
+        ),
+    }
 
-    def heard(samples):
-        if place == "GSM":
-            return Recording(through_gsm(degrade.telephone(samples, 16000)), 8000)
-        return Recording(degrade.convolve(samples, rooms[random.integers(len(rooms))]), 16000)
 
+@pytest.mark.parametrize(
+    ("enrol_in", "call_from"),
+    [
+        *((each, each) for each in ("an office", "one spot", "GSM", "a train")),
+        ("one spot", "that spot by phone"),
+        ("an office", "as recorded"),
+    ],
+)
+def test_a_place_lets_no_impostor_in_and_does_not_lock_its_speakers_out(corpus, places, enrol_in, call_from):
     model, folders = load_model(SETTINGS), sorted(corpus.glob("dev/speakers/*"))[:16]
-    voiceprints = np.stack([model.enrol([heard(*read_audio(each, "enrol"))]) for each in folders])
+    voiceprints = np.stack([model.enrol([places[enrol_in](*read_audio(each, "enrol"))]) for each in folders])
     engine = Engine(scorer.Scorer(model, Catalogue([each.name for each in folders], voiceprints), SETTINGS))
-    calls = [heard(*read_audio(each, f"test-{take}")) for each in folders for take in range(3)]
+    calls = [places[call_from](*read_audio(each, f"test-{take}")) for each in folders for take in range(3)]
     accepted = np.array([each.accepted for each in recognise(calls, engine, SETTINGS, every_claim=True)])
     is_own = np.eye(len(folders), dtype=bool).repeat(3, 0)
     assert accepted[~is_own].mean() <= SETTINGS.false_accept_rate
     assert accepted[is_own].mean() > 0.3
+
+
+@pytest.mark.parametrize("place", ["an office", "overload", "a compressor"])
+def test_the_place_meter_hears_rooms_and_gear(people, places, place):
+    model = load_model(SETTINGS)
+    for name in ("bob", "cat", "dan"):
+        clean = people.enrols(name)
+        (_, before), (_, after) = (
+            model.place_meter.measure([each], model.recogniser.gate)
+            for each in (clean, places[place](clean.samples))
+        )
+        assert after > before + 0.3
 
 
 @pytest.mark.parametrize("pause_s", [0, 1.5])

@@ -3,9 +3,12 @@ import pytest
 
 from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.network import Network
+from speakerd.models.training import gear
 from speakerd.models.training.calibration import upper_quantile
 from speakerd.models.training.corpus import read_audio
 from speakerd.models.training.descent import gradients, without_dead_units
+from speakerd.models.training.place import Group, Hearing, fit_ambience
+from support.speech import synthetic
 
 
 def test_gradients_agree_with_finite_differences():
@@ -49,3 +52,25 @@ def test_a_folder_that_the_corpus_lacks_points_to_its_layout(tmp_path):
     with pytest.raises(SpeakerdError, match="gives its layout"):
         read_audio(tmp_path / "train/noise")
     assert read_audio(tmp_path / "bilingual", is_optional=True) == []
+
+
+@pytest.mark.parametrize("process", dict.fromkeys(gear.PROCESSES))
+def test_gear_changes_speech_but_keeps_its_timing_and_bears_silence(process):
+    speech, random = synthetic("slt").samples, np.random.default_rng(0)
+    heard = process(speech, random)
+    assert (heard.dtype, heard.shape) == (speech.dtype, speech.shape)
+    assert 0.7 < np.corrcoef(speech, heard)[0, 1] < 0.99999
+    assert not process(0 * speech, random).any()
+
+
+def test_ambience_follows_the_place_and_not_the_voice():
+    random, (place, voice) = np.random.default_rng(0), np.eye(30)[:2]
+
+    def hearing(where):
+        return Hearing(
+            None, where * place + random.normal(size=(4, 1)) * 3 * voice + random.normal(0, 0.1, (4, 30)), 0
+        )
+
+    axes = fit_ambience([Group(True, hearing(0), hearing(random.normal())) for _ in range(2000)])
+    of_place, of_voice = axes[0] + [place, 3 * voice] @ axes[1:]
+    assert of_place @ of_place > 20 * of_voice @ of_voice

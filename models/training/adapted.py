@@ -14,11 +14,11 @@ from ...dsp.network import Network
 from ...dsp.types import WIDE_RATE, Floats
 from ..adapted import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
 from ..recogniser import Arrays
-from ..supervector import Space, unit
+from ..supervector import AMBIENCE, Space, unit
 from .scenes import Scenes
 
 _TAKES = 4
-_NUISANCE_DIRECTIONS = 90
+_NUISANCE_DIRECTIONS = 112
 _COHORT_AXES = 16
 _COHORT_CLIPS = 600
 
@@ -117,6 +117,7 @@ def _space(
         np.array([variance], np.float32),
         np.frombuffer(zlib.compress(coarse.astype(np.int8).tobytes()), np.uint8),
         lengths,
+        np.zeros((1 + len(nuisance), AMBIENCE), np.float32),  # `fit_ambience` needs the rest first
     )
 
 

@@ -30,7 +30,7 @@ from .descent import Steps
 from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
 from .households import hear_household
-from .place import Band, fit_lifts
+from .place import Band, Group, fit_ambience, fit_lifts
 from .scenes import SPEEDS, Scenes
 
 _BACKGROUND_GAUSSIANS = 64
@@ -139,17 +139,21 @@ class Builder:
         )
         return fit_back_ends([each for each in takes if each], in_cohort, enhancer)
 
-    def place_meter(self, gate: Gate, adapted: Arrays) -> PlaceMeter:
-        def network(name: str) -> Network:
+    def places(self, gate: Gate, adapted: Arrays) -> tuple[PlaceMeter, Arrays]:
+        """The meter, and the last of `adapted`'s arrays."""
+
+        def hear(name: str) -> list[Group]:
             band = Band(gate, Statistics(adapted), Space(**within(adapted, f"{name}.")), name == "narrow")
             groups = self._each(
-                f"place meter: {name}",
+                f"places: {name}",
                 lambda _, r: band.hear_group(self._corpus, self._scenes, r),
                 range(max(self._scaled(2000), _LEAST_GROUPS)),
             )
-            return fit_lifts([each for each in groups if each])
+            return [each for each in groups if each]
 
-        return PlaceMeter(network("narrow"), network("wide"))
+        bands = {name: hear(name) for name in ("narrow", "wide")}
+        axes = {f"{name}.ambience_axes": fit_ambience(groups) for name, groups in bands.items()}
+        return PlaceMeter(*map(fit_lifts, bands.values())), axes
 
     def trials(self, folder: Path, name: str, dev: Sequence[DevSpeaker]) -> Trials:
         """With the recogniser as it was saved, since saving rounds it."""
@@ -179,8 +183,9 @@ def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Tra
     enhancer = builder.enhancer(gate, prior)
     save_arrays(folder, "gate", gate.to_arrays())
     adapted = enhancer | builder.back_ends(gate, enhancer)
-    save_arrays(folder, "adapted", adapted)
-    save_arrays(folder, "place", builder.place_meter(gate, adapted).to_arrays())
+    meter, ambience = builder.places(gate, adapted)
+    save_arrays(folder, "adapted", adapted | ambience)
+    save_arrays(folder, "place", meter.to_arrays())
     save_arrays(folder, "multicondition", builder.multicondition(gate, prior))
     save_arrays(folder, "sphericity", builder.sphericity(gate))
     for name in RECOGNISERS:

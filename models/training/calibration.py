@@ -12,7 +12,7 @@ from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
 from ...dsp.files import Recording
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..calibration import ANCHOR_RATES, LIFT_TERMS, Calibration, pair_terms, speaker_terms, stream_terms
+from ..calibration import ANCHOR_RATES, Calibration, lift_terms, pair_terms, speaker_terms, stream_terms
 from ..recogniser import FRAMES, QUALITY, Recogniser, Voiceprints
 from .corpus import DevSpeaker
 from .households import Household
@@ -152,12 +152,11 @@ def _lift(households: Sequence[Household], speakers: Ints, common: Floats) -> Fl
     for each in households:
         counts = each.test_speakers[:, None] != each.speakers
         counts &= np.isin(each.test_speakers, speakers)[:, None] & np.isin(each.speakers, speakers)
-        tests = stream_terms(each.test_quality)
-        excess = each.raw - (tests * common) @ speaker_terms(each.quality).T
-        terms = tests[:, None, :LIFT_TERMS] * each.places[:, None]
-        if each.places.mean() > _LEAST_PLACE and counts.any():
+        excess = each.raw - (stream_terms(each.test_quality) * common) @ speaker_terms(each.quality).T
+        terms = lift_terms(each.test_quality)[:, None] * each.shared[..., None]
+        if each.shared.mean() > _LEAST_PLACE and counts.any():
             found.append(upper_quantile(terms[counts], excess[counts], ANCHOR_RATES[0]))
-    return np.median(found or np.zeros((1, LIFT_TERMS)), 0).astype(np.float32)
+    return np.median(found or np.zeros((1, 2)), 0).astype(np.float32)
 
 
 def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:

@@ -11,7 +11,7 @@ from ...dsp.degrade import Random
 from ...dsp.files import Recording
 from ...dsp.types import FRAMES_PER_SECOND, WIDE_RATE, Floats, Ints
 from ..enrolment import LEAST_SPEECH_S
-from ..place import PlaceMeter
+from ..place import PlaceMeter, places_for
 from ..recogniser import FRAMES, QUALITY, Recogniser
 from ..rules import LEAST_FRAMES
 from .corpus import DevSpeaker
@@ -24,10 +24,10 @@ _LOOK_CHUNKS = (2, 4, 8, 18, 1000)  # of a speaker's tests, joined
 @dataclass(frozen=True)
 class Household:
     raw: Floats  # [tests, speakers]
+    shared: Floats  # likewise: the place that each pair has in common
     test_quality: Floats
     test_speakers: Ints
     quality: Floats  # of each speaker's enrolment
-    places: Floats
     speakers: Ints
 
 
@@ -56,9 +56,10 @@ def hear_household(
     rows = np.array([each[:count].sum(0) for each in evidence for count in _LOOK_CHUNKS])
     is_enough = rows[:, FRAMES] >= LEAST_FRAMES
     rows, tested = rows[is_enough], speakers.repeat(len(_LOOK_CHUNKS))[is_enough]
-    raw = recogniser.probe(rows).scores(np.arange(len(rows)), np.arange(len(speakers)))
-    scored = np.isfinite(raw).all(1)
     places = np.array([meter.measure([each], recogniser.gate) for each in enrolments], np.float32)
+    probe, everything = recogniser.probe(rows), (np.arange(len(rows)), np.arange(len(speakers)))
+    raw, shared = probe.scores(*everything), probe.in_common(*everything, places_for(rows, places))
+    scored = np.isfinite(raw).all(1)
     return Household(
-        raw[scored], rows[scored, :QUALITY], tested[scored], voiceprints["quality"], places, speakers
+        raw[scored], shared[scored], rows[scored, :QUALITY], tested[scored], voiceprints["quality"], speakers
     )

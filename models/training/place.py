@@ -1,10 +1,11 @@
-"""Trains the place meter, on small groups of speakers who share a place."""
+"""Trains the place meter and the ambience axes, on small groups of speakers who share a place."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
@@ -18,7 +19,7 @@ from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from ..adapted import Statistics
 from ..place import place_inputs
 from ..recogniser import FRAMES, is_wide
-from ..supervector import Gallery, Space
+from ..supervector import AMBIENCE, Gallery, Space
 from .corpus import Corpus
 from .descent import for_raw_inputs
 from .scenes import SPEEDS, Scenes
@@ -30,11 +31,13 @@ _NEIGHBOURS = 8  # speakers are in the order of their folders, so that neighbour
 _LEAST_FRAMES = 75
 _MOST_LIFT = 4.0  # a few ruinous places would otherwise outweigh all the ordinary ones
 _MEMBERS = 6
+_SURELY_SHARED = 8  # a product of ambiences that most pairs in one echoing room exceed
 
 
 @dataclass(frozen=True)
 class Hearing:
     inputs: Floats  # [_GROUP, inputs]
+    nuisance: Floats  # [_GROUP, directions]
     impostors: float  # their mean raw score against each other
 
 
@@ -59,8 +62,11 @@ class Band:
             return None
         vectors, rows = self.statistics.vectors(evidence, self.space), np.arange(len(clips))
         gallery = Gallery(np.stack([self.space.voiceprint(vector) for vector in vectors]))
-        scores = self.space.embed(vectors).scores(rows, gallery, rows, "exact")
-        return Hearing(np.array(list(map(place_inputs, heard))), scores[rows[:, None] != rows].mean())
+        embedded = self.space.embed(vectors)
+        impostors = embedded.scores(rows, gallery, rows, "exact")[rows[:, None] != rows].mean()
+        return Hearing(
+            np.array(list(map(place_inputs, heard))), embedded.nuisance / embedded.lengths, impostors
+        )
 
     def hear_group(self, corpus: Corpus, scenes: Scenes, random: Random) -> Group | None:
         is_typical = all(corpus.is_typical) or random.random() < _TYPICAL_SHARE
@@ -115,3 +121,19 @@ def fit_lifts(groups: Sequence[Group]) -> Network:
     mean, spread = observed.mean(0), observed.std(0) + 1e-3
     lifts = np.concatenate(targets, dtype=np.float32).clip(max=_MOST_LIFT)
     return for_raw_inputs(_committee((observed - mean) / spread, lifts), mean, spread)
+
+
+def fit_ambience(groups: Sequence[Group]) -> Floats:
+    """The directions in which places differ most, against how much the people in one place do."""
+    clean = np.mean([each.as_recorded.nuisance for each in groups if each.is_typical], (0, 1))
+    places = [each.in_place for each in groups] + [each.as_recorded for each in groups if not each.is_typical]
+    offsets = np.array([each.nuisance for each in places], float) - clean  # [places, _GROUP, directions]
+    sums, each = offsets.sum(1), offsets.reshape(-1, len(clean))
+    total = each.T @ each / len(each)
+    between = (sums.T @ sums / len(each) - total) / (_GROUP - 1)
+    # The ridge is for a corpus with fewer clips than directions.
+    shares, axes = eigh(between, total + 1e-6 * np.trace(total) * np.eye(len(total)))
+    axes = (axes * np.sqrt(shares.clip(0) / _SURELY_SHARED))[:, : -AMBIENCE - 1 : -1]
+    return np.pad(np.vstack([-clean @ axes, axes]), ((0, 0), (0, AMBIENCE - axes.shape[1]))).astype(
+        np.float32
+    )

@@ -1,34 +1,27 @@
 """Random acoustic scenes for training: a room, a noise, a microphone and perhaps a telephone line."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
-import soundfile
 
 from ...dsp import degrade
 from ...dsp.degrade import Random, at_speed
 from ...dsp.files import Recording
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from . import sounds
+from . import gear, sounds
 from .corpus import Corpus
 
 SPEEDS = (1, 0.93, 1.07, 0.86, 1.15)  # each makes another voice
 
 _NOISE_SAMPLES = 10 * WIDE_RATE
-
-
-def through_gsm(samples: Floats) -> Floats:
-    """At 8 kHz."""
-    soundfile.write(file := io.BytesIO(), samples, NARROW_RATE, "GSM610", format="WAV")
-    return np.asarray(soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0][: len(samples)])
+_GSM_SHARE = 0.15
 
 
 class Scenes:
     def __init__(self, corpus: Corpus, random: Random, variety: int = 100) -> None:
         """Prepare `variety` noises of each kind."""
         self._corpus = corpus
-        makers = (self.recorded, self.recorded, self._babble, sounds.music, sounds.rumble)
+        makers = (self.recorded, self.recorded, self._babble, sounds.music, sounds.rumble, sounds.clatter)
         self.noises = [make(_NOISE_SAMPLES, random) for make in makers for _ in range(variety)]
 
     def recorded(self, length: int, random: Random) -> Floats:
@@ -63,11 +56,11 @@ class Scenes:
         return self.transmit(samples, random, by_phone=by_phone)
 
     def share(self, clips: Sequence[Floats], random: Random, *, by_phone: bool) -> list[Recording]:
-        """16 kHz clips, all in one random place. These go further than scenes, to hum, poor gear and GSM."""
+        """16 kHz clips, all in one random place. These go further than scenes, to hum and all the `gear`."""
         samples = np.concatenate([clip / (clip.std() + 1e-9) for clip in clips])
-        if random.random() < (0.3 if by_phone else 0.7):
+        if random.random() < (0.25 if by_phone else 0.5):
             samples = self.reverberate(samples, random)
-        if random.random() < 0.6:
+        if random.random() < 0.5:
             snr_db = random.uniform(2, 25) if by_phone else random.uniform(6, 30)
             samples = degrade.add_noise(samples, WIDE_RATE, self.noise(len(samples), random), snr_db)
         if random.random() < 0.15:
@@ -77,9 +70,14 @@ class Scenes:
             )
         if random.random() < 0.3:
             samples = degrade.colour(samples, WIDE_RATE, random, random.uniform(6, 14))
+        # The enhancer never meets these: it gains little against them, and loses on plain speech.
+        if random.random() < 0.45:
+            samples = gear.PROCESSES[random.integers(len(gear.PROCESSES))](samples, random)
         samples, rate = self.transmit(samples, random, by_phone=by_phone)
-        if by_phone and random.random() < 0.3:
-            samples = through_gsm(samples)
+        if (draw := random.random()) < 0.05:
+            samples = gear.through_mp3(samples, rate, random.uniform(0.85, 0.97))
+        elif draw < 0.12:
+            samples = gear.through_opus(samples, rate, int(rate * random.uniform(0.75, 1.1)))
         ends = np.cumsum([len(clip) for clip in clips[:-1]], dtype=np.intp) * rate // WIDE_RATE
         return [Recording(part, rate) for part in np.split(samples, ends)]
 
@@ -90,4 +88,5 @@ class Scenes:
         low_hz = random.uniform(120, 380)
         high_hz = random.uniform(3200, 3900)
         peak = 10 ** random.uniform(-1.3, 0)
-        return degrade.telephone(samples, WIDE_RATE, low_hz, high_hz, peak), NARROW_RATE
+        line = degrade.telephone(samples, WIDE_RATE, low_hz, high_hz, peak)
+        return gear.through_gsm(line) if random.random() < _GSM_SHARE else line, NARROW_RATE

@@ -85,3 +85,10 @@ def rumble(length: int, random: Random) -> Floats:
     knots = random.normal(0, random.uniform(0, 0.8), int(length / WIDE_RATE * random.uniform(0.5, 8)) + 2)
     envelope = np.exp(np.interp(np.linspace(0, len(knots) - 1, length), np.arange(len(knots)), knots))
     return colour(white_noise(length, random), WIDE_RATE, random, 10) * envelope.astype(np.float32)
+
+
+def clatter(length: int, random: Random) -> Floats:
+    """Knocks over a steady noise, as of a kitchen, footsteps or wheels."""
+    steady = rumble(length, random)
+    knocks = colour(clicks(length, random), WIDE_RATE, random, 6)
+    return np.asarray(steady / steady.std() + knocks / knocks.std() * 2 ** random.uniform(-1, 2))

@@ -65,7 +65,7 @@ class People:
     corpus: Path
 
     def folder(self, name):
-        readers = {"ann": "700", "bob": "1701", "cat": "5895", "dan": "652", "stranger": "3752"}
+        readers = {"ann": "1630", "bob": "1701", "cat": "5895", "dan": "652", "stranger": "3752"}
         return self.corpus / "dev/speakers" / readers[name]
 
     def enrolment(self, name):
