@@ -50,7 +50,7 @@ def _opus(samples: Floats, random: degrade.Random) -> Recording:
 
 
 def _ffmpeg(rate: int, *steps: str) -> Place:
-    """Each step is one run's options. These filters and codecs are not the ones that training simulates."""
+    """Each step is one run's options. Training has gear of these kinds, but none of this code."""
 
     def hear(samples: Floats, _: degrade.Random) -> Recording:
         data, source = (samples * 0.9 / np.abs(samples).max()).tobytes(), f"-f f32le -ar {WIDE_RATE}"

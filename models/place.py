@@ -80,11 +80,14 @@ class PlaceMeter:
 
     def measure(self, clips: Sequence[Recording], gate: Gate) -> tuple[float, float]:
         """As it is by telephone, and as recorded."""
+        as_recorded = self._place(clips, gate)
+        if all(each.rate == NARROW_RATE for each in clips):
+            return as_recorded, as_recorded
         by_phone = [
             each if each.rate == NARROW_RATE else Recording(telephone(each.samples, each.rate), NARROW_RATE)
             for each in clips
         ]
-        return self._place(by_phone, gate), self._place(clips, gate)
+        return self._place(by_phone, gate), as_recorded
 
     def _place(self, clips: Sequence[Recording], gate: Gate) -> float:
         """0 for clean speech, about 1 for an echoing room, and more for worse. 1 if it cannot tell."""

@@ -14,7 +14,7 @@ from .recogniser import subset
 Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
 
 SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
-AMBIENCE = 24  # numbers that tell places apart, and voices hardly at all
+AMBIENCE = 24  # numbers that tell places apart better than they do voices
 _NEAREST_SPEAKERS = 300
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
 _BLOCK = 100

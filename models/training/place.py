@@ -128,9 +128,9 @@ def fit_ambience(groups: Sequence[Group]) -> Floats:
     clean = np.mean([each.as_recorded.nuisance for each in groups if each.is_typical], (0, 1))
     places = [each.in_place for each in groups] + [each.as_recorded for each in groups if not each.is_typical]
     offsets = np.array([each.nuisance for each in places], float) - clean  # [places, _GROUP, directions]
-    sums, each = offsets.sum(1), offsets.reshape(-1, len(clean))
-    total = each.T @ each / len(each)
-    between = (sums.T @ sums / len(each) - total) / (_GROUP - 1)
+    sums, clips = offsets.sum(1), offsets.reshape(-1, len(clean))
+    total = clips.T @ clips / len(clips)
+    between = (sums.T @ sums / len(clips) - total) / (_GROUP - 1)
     # The ridge is for a corpus with fewer clips than directions.
     shares, axes = eigh(between, total + 1e-6 * np.trace(total) * np.eye(len(total)))
     axes = (axes * np.sqrt(shares.clip(0) / _SURELY_SHARED))[:, : -AMBIENCE - 1 : -1]
