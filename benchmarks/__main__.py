@@ -4,17 +4,17 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+lazy from speakerd.cli.train import corpus_of
+lazy from speakerd.config.loading import load_settings
+
+lazy from .material import Material
+
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy is imported
 
 SPEED = ("engine", "baselines", "calls", "feeds", "commands", "footprint")
 
 
 def main() -> None:
-    from speakerd.cli.train import corpus_of
-    from speakerd.config.loading import load_settings
-
-    from .material import Material
-
     parser = argparse.ArgumentParser(
         "benchmarks", description="Needs two idle cores, mosquitto and the corpus."
     )

@@ -26,7 +26,7 @@ _OVERLOAD = 2800
 _RAMP_TICKS = 250  # the calls begin over 5 s
 _LOOK_AHEAD_FRAMES = 5  # a decision on the audio up to end_s is settled by the 100 ms after it
 
-Line = tuple[str, Callable[[bytes], Any] | None]  # the stream's id, and how to send on it if not by MQTT
+type Line = tuple[str, Callable[[bytes], Any] | None]  # the stream's id, and how to send on it if not by MQTT
 
 
 @dataclass(frozen=True)

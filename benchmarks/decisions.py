@@ -30,8 +30,8 @@ FOLDS = 4
 _LOSS = 0.05
 _HEADINGS = ["%", "false accept", "stranger named", "wrong name", "true accept", "right name"]
 
-Call = tuple[int, Recording]  # the caller's index, and what is heard
-Place = Callable[[Floats, degrade.Random], Recording]
+type Call = tuple[int, Recording]  # the caller's index, and what is heard
+type Place = Callable[[Floats, degrade.Random], Recording]
 
 
 def _phone(samples: Floats) -> Recording:

@@ -25,7 +25,7 @@ SPEAKERD = str(Path(sys.executable).with_name("speakerd"))
 
 
 @contextlib.contextmanager
-def _running(command: list[Any], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def _running(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     process = subprocess.Popen(command, **options)
     try:
         yield process

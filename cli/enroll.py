@@ -28,8 +28,9 @@ from ..models.parallel import in_parallel
 from ..models.store import load_model
 from .terminal import complain, progress_bar, say, track
 from .upkeep import scorer_for
+lazy from ..daemon.feeds.microphone import listen
 
-Sources = Sequence[Path | Recording]
+type Sources = Sequence[Path | Recording]
 
 _WANTED_SPEECH_S = 20
 _METER_RANGE_DB = 60
@@ -130,8 +131,6 @@ class Enrolling:
 
 def record(speaker: str, device: str, enrolling: Enrolling) -> Recording:
     """From a microphone, until there is enough speech."""
-    from ..daemon.feeds.microphone import listen
-
     with Bank(enrolling.settings.bank, create=True) as bank:
         bank.check_consent(speaker_id(speaker))  # before anyone is recorded
     recorder = Recorder(enrolling.model.recogniser.gate, _WANTED_SPEECH_S)
@@ -145,7 +144,9 @@ def record(speaker: str, device: str, enrolling: Enrolling) -> Recording:
                     peak_db = 20 * np.log10(np.abs(source.decode(data)).max(initial=0) + 1e-5)
                     meter = f"level {peak_db:4.0f} dB{' too loud' if peak_db > -0.5 else '':9}"
                     progress.update(
-                        level, completed=max(0, 99 * (1 + peak_db / _METER_RANGE_DB)), description=meter
+                        level,
+                        completed=max(0, 99 * (1 + float(peak_db) / _METER_RANGE_DB)),
+                        description=meter,
                     )
                     heard = f"speech {recorder.speech_s:4.1f} of {_WANTED_SPEECH_S} s"
                     progress.update(speech, completed=recorder.speech_s, description=heard)

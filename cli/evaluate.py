@@ -11,6 +11,7 @@ from ..evaluation.results import FIGURES, Results, format_figure
 from ..evaluation.trials import Bench, Degradation, catalogue_of
 from ..models.store import load_model
 from .terminal import complain, say, say_json, say_table, track
+lazy from ..evaluation.page import render_page
 
 
 def make_degradation(snr_db: float | None, noise: Path | None, *, telephone: bool) -> Degradation:
@@ -70,7 +71,5 @@ def evaluate_source(
         ]
         say_table(["", "value", "95% interval"], rows)
     if html:
-        from ..evaluation.page import render_page
-
         html.write_text(render_page(summary, results), "utf-8", "replace")
     return 2 if faults else 0

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from ..config.settings import Settings
+lazy from ..config.loading import load_settings
+lazy from ..config.settings import Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -39,9 +39,7 @@ feed = click.option("--feed", default="file", metavar="FEED", help="Use this fee
 plot = click.option("--plot", type=PATH, metavar="FILE", help="Draw the result as PNG, SVG or PDF.")
 
 
-def settings_from(flags: dict[str, Any]) -> "Settings":
-    from ..config.loading import load_settings
-
+def settings_from(flags: dict[str, Any]) -> Settings:
     return load_settings(**flags)
 
 

@@ -17,6 +17,7 @@ from ..models.store import load_model
 from .board import describe
 from .terminal import complain, say, say_json, track
 from .upkeep import scorer_for
+lazy from ..evaluation.timeline import Timeline
 
 _BATCH_FILES = 32
 
@@ -77,8 +78,6 @@ class Recognising:
         return max(self._show(*each) for batch in batches for each in batch)
 
     def _plot(self, files: Sequence[Path], plot: Path, *, all_scores: bool) -> int:
-        from ..evaluation.timeline import Timeline
-
         if len(files) != 1:
             raise SpeakerdError("--plot draws one file; name just one")
         timeline = Timeline(self._engine, self._settings, self._feed, every_claim=all_scores)

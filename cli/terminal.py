@@ -3,14 +3,12 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ..config.errors import printable
-
-T = TypeVar("T")
 
 console = Console(markup=False, emoji=False, highlight=False)
 
@@ -31,7 +29,7 @@ def say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Plain, with the first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     for first, *rest in (headings, *rows):
-        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=False)]))
 
 
 def progress_bar(*, counts: bool = True) -> Progress:
@@ -49,6 +47,6 @@ def progress_bar(*, counts: bool = True) -> Progress:
     )
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     with progress_bar() as progress:
         yield from progress.track(items, total, description=label)

@@ -76,7 +76,7 @@ class Client:
         with self._plain_errors():
             await self._mqtt.publish(topic, payload, qos)
 
-    def stream(self, feed: str, name: str | None = None) -> "Stream":
+    def stream(self, feed: str, name: str | None = None) -> Stream:
         name = uuid.uuid4().hex[:12] if name is None else name
         return Stream(self, check_level(feed, "a feed"), check_level(name, "a stream id"))
 

@@ -4,7 +4,7 @@ import codecs
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -136,7 +136,6 @@ class State(Message):
 
 KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
 PUBLIC: tuple[type, ...] = (Claim, *KINDS.values(), Enroll, Forget, Reply)
-T = TypeVar("T")
 
 
 @cache
@@ -153,7 +152,7 @@ def to_json(message: object) -> bytes:
     return _adapter(kind).dump_json(message)
 
 
-def from_json(kind: type[T], payload: bytes) -> T:
+def from_json[T](kind: type[T], payload: bytes) -> T:
     if len(payload) > MAX_JSON_BYTES and not issubclass(kind, Reply):
         raise SpeakerdError(f"bad {kind.__name__.lower()}: over the limit of {MAX_JSON_BYTES} bytes")
     try:

@@ -24,7 +24,7 @@ _KINDS: dict[str, type[Command]] = {"enroll": Enroll, "list": Command, "forget":
 _MOST_AT_ONCE = 8
 _LONGEST_ENROLMENT_S = 300
 
-Respond = Callable[..., None]
+type Respond = Callable[..., None]
 
 
 class _Tap:

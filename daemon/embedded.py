@@ -4,6 +4,9 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator
 
+lazy from amqtt.broker import Broker as Server
+lazy from amqtt.errors import BrokerError
+
 from ..config.broker import Broker
 from ..config.errors import SpeakerdError
 
@@ -15,10 +18,6 @@ def free_port() -> int:
 
 @contextlib.asynccontextmanager
 async def embedded_broker(port: int) -> AsyncIterator[Broker]:
-    # Slow to import, and a daemon with a real broker never needs it.
-    from amqtt.broker import Broker as Server
-    from amqtt.errors import BrokerError
-
     address = Broker(port=port)
     server = Server(
         {

@@ -6,7 +6,6 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
 
 from ..config.errors import SpeakerdError, counted, printable
 from ..models.bank import Bank
@@ -20,10 +19,8 @@ log = logging.getLogger(__name__)
 _POLL_S = 0.7
 _RETRY_S = 1.0
 
-T = TypeVar("T")
 
-
-def in_background(work: Callable[[], T]) -> asyncio.Future[T]:
+def in_background[T](work: Callable[[], T]) -> asyncio.Future[T]:
     """Like `asyncio.to_thread`, except that a database that hangs cannot hold up the exit."""
     future: Future[T] = Future()
 

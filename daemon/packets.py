@@ -15,7 +15,7 @@ PING, DISCONNECT = b"\xc0\0", b"\xe0\0"
 _MOST_ROUTES = 20_000
 _LONGEST_ROUTE = 600
 
-Handler = Callable[[bytes], None]
+type Handler = Callable[[bytes], None]
 
 
 def _field(text: str) -> bytes:

@@ -29,6 +29,9 @@ from .notify import Notifier
 from .peers import greet_peers
 from .streams import Streams
 from .tick import Ticker
+lazy from .feeds.websocket import listen_for_websockets
+lazy from .feeds.wyoming import proxy_wyoming
+lazy from .metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -109,23 +112,16 @@ class Service:
             self._set_available(room, is_available)
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
-        """Libraries that only some feeds need are imported here, so that the others start without them."""
         settings, streams = self._settings, self._streams
         if settings.rtp:
             await stack.enter_async_context(listen_for_rtp(settings.rtp, streams))
         if settings.audiosocket:
             await stack.enter_async_context(listen_for_audiosocket(settings.audiosocket, streams))
         if settings.websocket:
-            from .feeds.websocket import listen_for_websockets
-
             await stack.enter_async_context(listen_for_websockets(settings.websocket, streams))
         for room, proxy in settings.wyoming.items():
-            from .feeds.wyoming import proxy_wyoming
-
             await stack.enter_async_context(proxy_wyoming(room, proxy, streams, self._connection))
         if settings.metrics:
-            from .metrics import Metrics
-
             metrics = Metrics(streams, self._ticker, self._bank, self._connection)
             self._observers.append(metrics.on_message)
             stack.enter_context(metrics.served(settings.metrics))

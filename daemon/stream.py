@@ -42,10 +42,10 @@ class End:
 class Start:
     """Waits for the last call with this id, whose final accept must not come during the new one."""
 
-    after: "Stream"
+    after: Stream
 
 
-Event = Start | Audio | Gap | Break | Claim | End
+type Event = Start | Audio | Gap | Break | Claim | End
 
 
 class Packets(Protocol):

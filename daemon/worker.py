@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ..config.errors import SpeakerdError
 from ..config.messages import Enroll
@@ -16,8 +16,6 @@ from ..models.enrolment import TWO_PEOPLE, Assessment, add_speech, assess, find_
 from ..models.scorer import Scorer
 from ..models.store import load_model
 from .child import child_process
-
-T = TypeVar("T")
 
 
 def remake(settings: Settings, speakers: Sequence[str]) -> list[str]:
@@ -51,7 +49,7 @@ def enrol(settings: Settings, command: Enroll, recordings: Sequence[Recording]) 
     return found
 
 
-async def run(job: Callable[..., T], *arguments: Any) -> T:
+async def run[T](job: Callable[..., T], *arguments: Any) -> T:
     """Unlike a process pool's, this child can be killed at once when the daemon stops."""
     async with child_process(__name__, stdin=asyncio.subprocess.PIPE) as child:
         output, _ = await child.communicate(pickle.dumps((job, arguments)))

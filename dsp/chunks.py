@@ -143,8 +143,8 @@ class Chunks:
     @classmethod
     def gather(cls, cuts: Sequence[Cut], gate: Gate) -> Self:
         """Updates the running means, so pass each cut once and in its stream's order."""
-        frames = np.frombuffer(b"".join([cut.rows for cut in cuts]), np.float32)
-        frames = frames.reshape(len(cuts), _FULL_FRAMES, gate.columns)
+        rows = b"".join([cut.rows for cut in cuts])
+        frames = np.frombuffer(rows, np.float32).reshape(len(cuts), _FULL_FRAMES, gate.columns)
         counts = np.array([cut.frames for cut in cuts], np.float32)[:, None]
         weights = (np.arange(CHUNK_FRAMES) < counts).astype(np.float32)
         averages = (weights[:, None] @ frames[:, MARGIN:-MARGIN])[:, 0] / counts

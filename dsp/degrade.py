@@ -7,7 +7,7 @@ from numpy.fft import irfft, rfft
 from . import g711
 from .types import NARROW_RATE, WIDE_RATE, Floats, frame_samples
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 
 def frame_powers(samples: Floats, rate: int) -> Floats:
@@ -100,5 +100,5 @@ def telephone(
     """Through a band filter and μ-law, at 8 kHz."""
     gain = _band_gain(np.linspace(0, NARROW_RATE / 2, 257), low_hz, high_hz, 4)
     line = _equalise(soxr.resample(samples, rate, NARROW_RATE), gain)
-    line *= peak / max(np.abs(line).max(), 1e-10)
+    line *= peak / np.abs(line).max(initial=1e-10)
     return g711.decode(g711.encode(line, "mulaw"), "mulaw")

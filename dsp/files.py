@@ -9,6 +9,7 @@ from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 import numpy as np
+lazy import av
 
 from ..config.errors import SpeakerdError
 from .channels import ChannelChooser
@@ -52,7 +53,7 @@ class Recording:
     def format(self) -> AudioFormat:
         return AudioFormat(self.encoding, self.rate)
 
-    def pieces(self) -> Iterator["Recording"]:
+    def pieces(self) -> Iterator[Recording]:
         for start in range(0, len(self.samples), PIECE_S * self.rate):
             yield replace(self, samples=self.samples[start : start + PIECE_S * self.rate])
 
@@ -75,12 +76,10 @@ def _descriptor(path: Path) -> Iterator[int]:
 
 
 def _decode(descriptor: int, suffix: str, chooser: ChannelChooser) -> Iterator[Recording]:
-    import av
-
     name, rate = _HEADERLESS.get(suffix, (None, 0))
     # FFmpeg reads the descriptor itself: through a Python file, a failed seek prints a traceback.
     options = _OPTIONS | {"fd": str(descriptor), "sample_rate": str(rate)}
-    with av.open("fd:", "r", name, options, metadata_errors="ignore") as container:
+    with av.open("fd:", "r", name, options) as container:
         if not container.streams.audio:
             raise SpeakerdError("it holds no audio")
         stream = container.streams.audio[0]
@@ -101,8 +100,6 @@ def _decode(descriptor: int, suffix: str, chooser: ChannelChooser) -> Iterator[R
 
 def read_pieces(path: Path, channel: int | None = None) -> Iterator[Recording]:
     """PIECE_S at a time, so that a file of any length fits in memory."""
-    import av  # a daemon reads no files, and is spared its memory
-
     try:
         with _descriptor(path) as descriptor:
             yield from _decode(descriptor, path.suffix.lower(), ChannelChooser(channel))

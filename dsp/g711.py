@@ -6,7 +6,7 @@ import numpy as np
 
 from .types import Floats
 
-Law = Literal["mulaw", "alaw"]
+type Law = Literal["mulaw", "alaw"]
 
 
 def _expand(law: Law) -> Floats:
@@ -36,4 +36,4 @@ def decode(codes: bytes | bytearray, law: Law) -> Floats:
 
 
 def encode(samples: Floats, law: Law) -> bytes:
-    return _CODES[law].take((samples * 32768 + 32768.5).astype(np.int32), mode="clip").tobytes()
+    return bytes(_CODES[law].take((samples * 32768 + 32768.5).astype(np.int32), mode="clip"))

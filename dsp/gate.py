@@ -45,7 +45,9 @@ _FLOOR_START = _PAST_FRAMES * _TRAITS
 
 _IS_LEVEL = np.tile(np.arange(_TRAITS) < _LEVELS, _CONTEXT_FRAMES).astype(np.float32)
 # Takes the envelope off the bands in which harmonics are resolved.
-_FINE = sum(weight * np.eye(NARROW_BANDS, 32, -at, np.float32) for at, weight in ((4, -1), (6, 2), (8, -1)))
+_FINE = np.sum(
+    [weight * np.eye(NARROW_BANDS, 32, -at, np.float32) for at, weight in ((4, -1), (6, 2), (8, -1))], 0
+)
 _LAGS = (1, 2, 4, 8)  # in frames, over which a chunk's movement is measured
 
 

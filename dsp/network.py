@@ -27,7 +27,7 @@ class Network:
         for (weights, _), bias in zip(self.layers[1:], self._biases, strict=False):
             values = np.maximum(values, -bias, out=values) @ weights
         values += self._biases[-1]
-        return values
+        return np.asarray(values)
 
     def to_arrays(self, prefix: str) -> dict[str, Floats]:
         return {

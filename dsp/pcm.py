@@ -14,7 +14,7 @@ from .types import BLOCK_FRAMES, NARROW_RATE, Floats, frame_samples, native_rate
 
 MAX_RATE = 192_000
 
-Encoding = Literal["mulaw", "alaw", "s16le", "s16be", "f32le"]
+type Encoding = Literal["mulaw", "alaw", "s16le", "s16be", "f32le"]
 _SILENT_SAMPLE = {"mulaw": b"\xff", "alaw": b"\xd5", "s16le": bytes(2), "s16be": bytes(2), "f32le": bytes(4)}
 _INTEGERS = {"s16le": "<i2", "s16be": ">i2"}
 

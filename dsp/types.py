@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Ints = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+type Floats = NDArray[np.float32]
+type Ints = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 
 NARROW_RATE = 8000
 WIDE_RATE = 16000

@@ -43,7 +43,7 @@ COHORT_SIZES = (0, 1, 2, 3, 5, 10, 20)
 _MICROPHONE_PAIRS = 6
 _SENTENCE_CHUNKS = 6  # 3 s of speech, like the paper's test sentences
 
-Line = Callable[[Floats], Floats]  # from 16 to 8 kHz
+type Line = Callable[[Floats], Floats]  # from 16 to 8 kHz
 
 
 def _chunk_moments(clip: Floats, line: Line, gate: Gate) -> Floats:
@@ -58,7 +58,7 @@ class _Sentences:
     owners: Ints
 
     @classmethod
-    def of(cls, clips: Sequence[tuple[int, Floats]], line: Line, gate: Gate) -> "_Sentences":
+    def of(cls, clips: Sequence[tuple[int, Floats]], line: Line, gate: Gate) -> _Sentences:
         found, owners = [], []
         for owner, clip in clips:
             chunks = _chunk_moments(clip, line, gate)

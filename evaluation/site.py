@@ -76,7 +76,9 @@ def _fit_on(people: Sequence[str], tests: Sequence[Test], dataset: Dataset) -> t
         raise SpeakerdError("too few of the test recordings hold speech")
     scores = Scores(*(np.array([getattr(each, name) for each, _ in looks]) for name in Scores.__slots__))
     cohort = np.unique(np.linspace(0, len(people) - 1, _MOST_COHORT).astype(np.intp))
-    return _fit(scores, np.array([owner for _, owner in looks]), cohort), [people[at] for at in cohort]
+    return _fit(scores, np.array([owner for _, owner in looks]), cohort), [
+        people[at] for at in cohort.tolist()
+    ]
 
 
 def _check_size(people: Sequence[str], dataset: Dataset) -> None:

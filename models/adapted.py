@@ -134,7 +134,7 @@ class _Band:
 class _Probe(Probe):
     """In the wide band where both sides have it, else in the telephone band."""
 
-    def __init__(self, adapted: "Adapted", evidence: Floats) -> None:
+    def __init__(self, adapted: Adapted, evidence: Floats) -> None:
         self._adapted, self._evidence, wide = adapted, evidence, is_wide(evidence)
         self._narrow = _Band(adapted.narrow, adapted.statistics, evidence, ~wide | ~adapted.has_wide.all())
         self._wide = _Band(adapted.wide, adapted.statistics, evidence, wide)

@@ -64,7 +64,7 @@ class Scores:
     rarity: Floats  # -log10 of the share of impostors who would score as high, at one look
     ratio_per_decade: Floats
 
-    def __getitem__(self, index: Any) -> "Scores":
+    def __getitem__(self, index: Any) -> Scores:
         return Scores(self.ratio[index], self.rarity[index], self.ratio_per_decade[index])
 
 
@@ -88,7 +88,9 @@ class Calibration:
     def same_voice(self, likeness: Floats, first: Floats, second: Floats) -> Floats:
         # Not `@`: with five terms, OpenBLAS computes on stale memory too, and numpy then warns of NaN.
         slope, offset = np.vecdot(self.change[:, None], pair_terms(first, second))
-        return np.where(np.isnan(likeness), 0, np.maximum(slope, _LEAST_SLOPE) * likeness + offset)
+        return np.asarray(
+            np.where(np.isnan(likeness), 0, np.maximum(slope, _LEAST_SLOPE) * likeness + offset)
+        )
 
 
 def cohort_level(cohort: Scores) -> Floats:

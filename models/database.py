@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+lazy import psycopg
+
 from ..config.errors import SpeakerdError
 
 _APPLICATION_ID = int.from_bytes(b"spkd")
@@ -143,10 +145,9 @@ class Postgres(Database):
         parts = urlsplit(url)
         super().__init__(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
         try:
-            import psycopg
+            self._errors = (psycopg.Error,)
         except ImportError:
             raise SpeakerdError("a PostgreSQL bank needs the extra: install speakerd[postgres]") from None
-        self._errors = (psycopg.Error,)
         with self._using():
             try:
                 self._connection = psycopg.connect(

@@ -64,7 +64,7 @@ def prepare(recording: Recording, model: Model) -> Prepared | None:
     kept = Recording(samples[: len(near) * hop][near.repeat(hop)], rate)
     evidence = _speech_evidence(kept, model)
     frames = float(evidence[:, FRAMES].sum())
-    if not frames or not is_speech(frames, evidence[:, SPEECH_SUM].sum()):
+    if not frames or not is_speech(frames, float(evidence[:, SPEECH_SUM].sum())):
         return None
     powers = frame_powers(samples, rate)
     signal, noise = powers[found].mean(), np.percentile(powers[near], 5)

@@ -15,7 +15,7 @@ _MOST_RECENT = 250
 _SAME, _CHANGED = 2.5, -3.0
 _CHANGED_AT_LAST = -0.5
 
-Batch = list[list[Floats]]  # rows of evidence, each as the parts that add up to it
+type Batch = list[list[Floats]]  # rows of evidence, each as the parts that add up to it
 
 
 def added(total: Floats, more: Floats) -> Floats:

@@ -3,6 +3,8 @@
 import warnings
 
 import numpy as np
+lazy from sklearn.exceptions import ConvergenceWarning
+lazy from sklearn.mixture import GaussianMixture
 
 from ..dsp.types import Floats
 
@@ -20,10 +22,6 @@ def density_matrix(weights: np.ndarray, means: np.ndarray, variances: np.ndarray
 
 def fit_mixture(features: Floats, components: int, iterations: int, least_variance: float) -> Floats:
     """Train with scikit-learn, the same way each time, and give the `density_matrix`."""
-    # Importing these takes a second and 100 MB, which a daemon that only scores is spared.
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
     mixture = GaussianMixture(
         components,
         covariance_type="diag",

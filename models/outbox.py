@@ -9,8 +9,8 @@ from typing import Any
 from ..config.messages import Decision, Message
 from ..dsp.types import FRAMES_PER_SECOND
 
-Address = tuple[str, str]  # feed and stream
-Publish = Callable[[Message], None]
+type Address = tuple[str, str]  # feed and stream
+type Publish = Callable[[Message], None]
 
 
 @dataclass(frozen=True)

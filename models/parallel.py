@@ -1,38 +1,30 @@
 """Long work on all cores, with progress."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Track = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, a label and their number
+type Track = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, a label and their number
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 
 
-def _results(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def _results[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Keeps only a little ahead of the reader, so that results do not pile up."""
     if len(items) == 1:  # here, where Ctrl-C stops it at once
         yield work(items[0])
         return
     pool = ThreadPoolExecutor(CORES)
     try:
-        jobs = (pool.submit(work, item) for item in items)
-        ahead = deque(islice(jobs, 4 * CORES))
-        while ahead:
-            yield ahead.popleft().result()
-            ahead.extend(islice(jobs, 1))
+        yield from pool.map(work, items, buffersize=4 * CORES)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], label: str, track: Track
 ) -> Iterator[Result]:
     """In order. Threads will do, since numpy and the decoders let go of the interpreter."""

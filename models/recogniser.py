@@ -16,8 +16,8 @@ from ..dsp.types import Floats, Ints, Mask
 FRAMES, SNR_SUM, WIDE_FRAMES, SPEECH_SUM = range(4)
 QUALITY = 4
 
-Arrays = dict[str, Floats]
-Voiceprints = np.ndarray  # of records, laid out as the recogniser's `voiceprint`
+type Arrays = dict[str, Floats]
+type Voiceprints = np.ndarray  # of records, laid out as the recogniser's `voiceprint`
 
 
 def quality(chunks: Chunks) -> Floats:

@@ -40,7 +40,7 @@ _LEAST_EIGENVALUE = 0.02  # against the mean one, once the usual voice is white
 
 
 class _Probe(Probe):
-    def __init__(self, recogniser: "Sphericity", evidence: Floats) -> None:
+    def __init__(self, recogniser: Sphericity, evidence: Floats) -> None:
         self._recogniser, self._wide = recogniser, is_wide(evidence)
         matrices = recogniser.matrices(evidence)
         whitening = recogniser.whitening[self._wide.astype(int)]

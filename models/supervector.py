@@ -11,7 +11,7 @@ from ..dsp.types import Floats, Ints
 from .products import Packed, products
 from .recogniser import subset
 
-Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
+type Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
 
 SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
 AMBIENCE = 24  # numbers that tell places apart better than they do voices
@@ -104,7 +104,7 @@ class Space:
         forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))
         return np.array((*numbers, self._ambience(nuisance / length), *forms), self.voiceprint_layout)
 
-    def embed(self, vectors: Floats) -> "Embedded":
+    def embed(self, vectors: Floats) -> Embedded:
         projected = self._projection.products(vectors)
         nuisance, axes = projected[:, : len(self.nuisance)], projected[:, len(self.nuisance) :]
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]

@@ -38,4 +38,13 @@ def test_a_daemon_starts_without_the_heavy_libraries():
     loaded = subprocess.run(
         [sys.executable, "-P", "-c", program], capture_output=True, text=True, check=True
     ).stdout
-    assert not {"sklearn", "scipy", "matplotlib", "sounddevice", "amqtt", "av"} & set(loaded.split())
+    assert not {
+        "sklearn",
+        "scipy",
+        "matplotlib",
+        "sounddevice",
+        "amqtt",
+        "av",
+        "psycopg",
+        "websockets",
+    } & set(loaded.split())

@@ -1,4 +1,4 @@
-"""The commands' arguments and help. Each imports its work only when run, so that --help is quick."""
+"""The commands' arguments and help. Each imports its work lazily, so that --help is quick."""
 
 from . import bank, daemon, files, research
 

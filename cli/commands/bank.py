@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from ..options import PATH, as_json, bank, command, config, group, recogniser, settings_from
+lazy from ..speakers import forget_speakers, lift_opt_out, list_speakers, set_membership
+lazy from ..upkeep import check_bank, export_bank, import_bank, rebuild_bank
 
 
 @command("speakers --bank office.sqlite")
@@ -14,8 +16,6 @@ from ..options import PATH, as_json, bank, command, config, group, recogniser, s
 @bank
 def speakers(as_json: bool, **flags: Any) -> None:
     """List the enrolled speakers."""
-    from ..speakers import list_speakers
-
     list_speakers(settings_from(flags), as_json=as_json)
 
 
@@ -26,8 +26,6 @@ def speakers(as_json: bool, **flags: Any) -> None:
 @bank
 def forget(names: tuple[str, ...], opt_out: bool, **flags: Any) -> None:
     """Delete speakers, with their speech, from the bank."""
-    from ..speakers import forget_speakers
-
     forget_speakers(names, settings_from(flags), opt_out=opt_out)
 
 
@@ -42,8 +40,6 @@ def upkeep() -> None:
 @bank
 def export(file: Path, **flags: Any) -> None:
     """Copy the bank to a new file, which holds everyone's enrolment speech."""
-    from ..upkeep import export_bank
-
     export_bank(file, settings_from(flags))
 
 
@@ -55,8 +51,6 @@ def export(file: Path, **flags: Any) -> None:
 @recogniser
 def import_(file: Path, replace: bool, **flags: Any) -> int:
     """Add the speakers of an export, or of any other bank file."""
-    from ..upkeep import import_bank
-
     return import_bank(file, settings_from(flags), replace=replace)
 
 
@@ -66,8 +60,6 @@ def import_(file: Path, replace: bool, **flags: Any) -> int:
 @recogniser
 def check(**flags: Any) -> int:
     """Read all of the bank, and name what is damaged."""
-    from ..upkeep import check_bank
-
     return check_bank(settings_from(flags))
 
 
@@ -77,8 +69,6 @@ def check(**flags: Any) -> int:
 @recogniser
 def rebuild(**flags: Any) -> None:
     """Make every voiceprint anew from the stored speech, and drop those of other models."""
-    from ..upkeep import rebuild_bank
-
     rebuild_bank(settings_from(flags))
 
 
@@ -90,8 +80,6 @@ def rebuild(**flags: Any) -> None:
 @bank
 def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -> None:
     """Put speakers in a group."""
-    from ..speakers import set_membership
-
     set_membership(name, members, settings_from(flags), is_member=not remove)
 
 
@@ -101,6 +89,4 @@ def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -
 @bank
 def opt_in(speaker: str, **flags: Any) -> None:
     """Allow someone who opted out to be enrolled again."""
-    from ..speakers import lift_opt_out
-
     lift_opt_out(speaker, settings_from(flags))

@@ -18,13 +18,15 @@ from ..options import (
     recogniser,
     settings_from,
 )
+lazy from ..demo import run_demo
+lazy from ..doctor import examine
+lazy from ..live import replay_files, watch_decisions
+lazy from ..run import run_daemon
 
 
 @command("demo")
 def demo() -> None:
     """Recognise synthetic voices on simulated calls; needs no set-up."""
-    from ..demo import run_demo
-
     run_demo()
 
 
@@ -36,8 +38,6 @@ def demo() -> None:
 @recogniser
 def run(**flags: Any) -> None:
     """Run the daemon."""
-    from ..run import run_daemon
-
     run_daemon(settings_from(flags))
 
 
@@ -60,8 +60,6 @@ def replay(
     **flags: Any,
 ) -> int:
     """Send recordings to a running daemon as streams, and print its decisions."""
-    from ..live import replay_files
-
     return replay_files(files, claim, speed, feed, channel, settings_from(flags), as_json=as_json)
 
 
@@ -71,8 +69,6 @@ def replay(
 @broker
 def watch(as_json: bool, **flags: Any) -> None:
     """Show a running daemon's decisions as they come."""
-    from ..live import watch_decisions
-
     watch_decisions(settings_from(flags), as_json=as_json)
 
 
@@ -86,6 +82,4 @@ def doctor(**flags: Any) -> int:
 
     Exits with 1 if anything needs mending.
     """
-    from ..doctor import examine
-
     return examine(flags)

@@ -18,6 +18,9 @@ from ..options import (
     recogniser,
     settings_from,
 )
+lazy from ...dsp.files import names_audio
+lazy from ..enroll import Enrolling, record, speakers_in
+lazy from ..recognise import Recognising
 
 
 @command("enroll alice alice-1.wav alice-2.m4a")
@@ -45,9 +48,6 @@ def enroll(
     sources = [bool(files), from_dir is not None, mic is not None]
     if sources.count(True) != 1 or (speaker is None) != bool(from_dir):
         raise click.UsageError("give SPEAKER FILE..., or SPEAKER --mic, or --from-dir DIR")
-    from ...dsp.files import names_audio
-    from ..enroll import Enrolling, record, speakers_in
-
     if speaker and names_audio(Path(speaker)) and Path(speaker).is_file():
         raise click.UsageError(f"{speaker} is a recording; give the speaker's name before the files")
     enrolling = Enrolling(settings_from(flags), replace, groups, channel)
@@ -78,8 +78,6 @@ def identify(
     **flags: Any,
 ) -> int:
     """Say who speaks in recordings. A FILE of - is standard input."""
-    from ..recognise import Recognising
-
     return Recognising(settings_from(flags), feed, channel, as_json).identify(
         paths, plot, all_scores=all_scores
     )
@@ -99,6 +97,4 @@ def verify(speaker: str, file: Path, as_json: bool, channel: int | None, feed: s
 
     Exits with 0 for accept, 1 for any other decision and 2 for an error.
     """
-    from ..recognise import Recognising
-
     return Recognising(settings_from(flags), feed, channel, as_json).verify(speaker, file)

@@ -18,6 +18,10 @@ from ..options import (
     recogniser,
     settings_from,
 )
+lazy from ..calibrate import calibrate_site, undo_calibration
+lazy from ..evaluate import evaluate_source, make_degradation
+lazy from ..study import show_conditions, show_features
+lazy from ..train import train_model
 
 corpus = click.argument("corpus", required=False, type=PATH)
 
@@ -47,8 +51,6 @@ def evaluate(
     """Measure accuracy on DIR/<speaker>/, or a Kaldi or VoxCeleb trial list."""
     if noise and snr is None:
         raise click.UsageError("--noise needs --snr")
-    from ..evaluate import evaluate_source, make_degradation
-
     degradation = make_degradation(snr, noise, telephone=telephone)
     return evaluate_source(source, audio, degradation, channel, html, settings_from(flags), as_json=as_json)
 
@@ -65,8 +67,6 @@ def calibrate(folder: Path | None, feed: str | None, undo: bool, channel: int | 
     """Fit the calibration and cohort to your recordings in DIR/<speaker>/."""
     if undo == (folder is not None):
         raise click.UsageError("give DIR, or --undo")
-    from ..calibrate import calibrate_site, undo_calibration
-
     settings = settings_from(flags)
     return calibrate_site(folder, feed, channel, settings) if folder else undo_calibration(feed, settings)
 
@@ -81,8 +81,6 @@ def calibrate(folder: Path | None, feed: str | None, undo: bool, channel: int | 
 @config
 def train(out: Path, seed: int, effort: float, **flags: Any) -> None:
     """Build a model from a corpus, the way the shipped one was built."""
-    from ..train import train_model
-
     train_model(settings_from(flags), out, seed, effort)
 
 
@@ -107,8 +105,6 @@ def study() -> None:
 @config
 def conditions(grid: str, size: int, plot: Path | None, as_json: bool, **flags: Any) -> None:
     """Training against test noise, and the best reduced set of conditions."""
-    from ..study import show_conditions
-
     show_conditions(settings_from(flags), grid, size, plot, as_json=as_json)
 
 
@@ -119,6 +115,4 @@ def conditions(grid: str, size: int, plot: Path | None, as_json: bool, **flags: 
 @config
 def features(plot: Path | None, as_json: bool, **flags: Any) -> None:
     """The covariance recogniser's parameterisations under mismatch."""
-    from ..study import show_features
-
     show_features(settings_from(flags), plot, as_json=as_json)

@@ -26,7 +26,7 @@ _KEEP_ALIVE_S = 1  # Asterisk drops a call after 2 s without traffic, and accept
 class Call(asyncio.Protocol):
     """A protocol rather than a task, since a task switch for each frame would cost more than the frame."""
 
-    def __init__(self, streams: Streams, calls: set["Call"]) -> None:
+    def __init__(self, streams: Streams, calls: set[Call]) -> None:
         self._streams, self._calls = streams, calls
         self._stream: Stream | None = None  # also None for a refused call, which must not be hung up on
         self._is_named, self._rest, self._heard_at = False, b"", time.monotonic()

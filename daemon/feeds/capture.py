@@ -6,13 +6,13 @@ A process that can be killed and started again meets all three. It is spared num
 
 import sys
 
+lazy import sounddevice
+
 _WANTED_RATE = 16000
 _READS_PER_SECOND = 10  # audio is analysed in blocks of 100 ms
 
 
 def capture(name: str, least_channels: int) -> None:
-    import sounddevice  # raises OSError without PortAudio
-
     device = None if name == "default" else int(name) if name.isdecimal() else name
     native = sounddevice.query_devices(device, "input")
     choices = [

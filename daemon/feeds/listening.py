@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 GREETING_S = 5  # to say which call a connection carries
 SPARE_CONNECTIONS = 64  # beyond max_streams, for those that are opening or closing
 
-Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+type Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ async def _greeting(output: asyncio.StreamReader, device: str) -> tuple[int, int
     return int(match[1]), int(match[2])
 
 
-async def listen(device: str, channel: int | None) -> AsyncGenerator[tuple[AudioFormat, bytes], None]:
+async def listen(device: str, channel: int | None) -> AsyncGenerator[tuple[AudioFormat, bytes]]:
     """One channel's audio as it is captured. Raises SpeakerdError if the device will not open, or stops."""
     channel, rest = channel or 1, b""
     # ALSA reports every device that it probes on standard error.

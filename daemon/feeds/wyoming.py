@@ -50,7 +50,7 @@ class _Capped:
         self.taken = b""
         try:
             event = await async_read_event(cast(Any, self))
-        except (KeyError, TypeError, AttributeError, EOFError, RecursionError):
+        except KeyError, TypeError, AttributeError, EOFError, RecursionError:
             event = None
         if event is None and (self.taken or not self._reader.at_eof()):
             raise SpeakerdError("it sent something that is not a Wyoming event")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +37,6 @@ _BACKGROUND_GAUSSIANS = 64
 _LEAST_GROUPS, _LEAST_PLACES = 20, 6
 _SPHERICITY_COHORT = 110  # few enough to be stored in full precision, which inverting them needs
 
-T = TypeVar("T")
-
 
 class Builder:
     def __init__(self, corpus: Corpus, seed: int, effort: float, track: Track) -> None:
@@ -55,7 +53,7 @@ class Builder:
     def _random(self, stage: str, index: int = 0) -> Random:
         return np.random.default_rng([self._seed, index, *stage.encode()])
 
-    def _each(self, stage: str, work: Callable[[Any, Random], T], items: Sequence[Any]) -> list[T]:
+    def _each[T](self, stage: str, work: Callable[[Any, Random], T], items: Sequence[Any]) -> list[T]:
         def seeded(index: int) -> T:
             return work(items[index], self._random(stage, index))
 

@@ -18,7 +18,7 @@ from .corpus import DevSpeaker
 from .households import Household
 from .scenes import Scenes
 
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+type Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 _LOOK_CHUNKS = (2, 4, 8, 1000)
 _SPLIT_CHUNKS = ((3, 2), (4, 3), (6, 4), (9, 2), (10, 4))  # settled and recent speech

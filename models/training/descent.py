@@ -10,8 +10,8 @@ from ...dsp.network import Network
 from ...dsp.types import Floats
 
 # Inputs, and the function that gives the loss's gradient for the outputs that they lead to.
-Batch = tuple[Floats, Callable[[Floats], Floats]]
-Steps = tuple[Iterable[int], int]  # the numbers from 1, perhaps through a progress bar, and the last
+type Batch = tuple[Floats, Callable[[Floats], Floats]]
+type Steps = tuple[Iterable[int], int]  # the numbers from 1, perhaps through a progress bar, and the last
 
 _PEAK_RATE = 3e-3
 _WEIGHT_DECAY = 0.02

@@ -19,7 +19,7 @@ from .scenes import Scenes
 
 _CLIP_SAMPLES = 4 * WIDE_RATE
 
-Examples = tuple[Floats, Mask]  # a network's inputs, and which of its outputs should say speech
+type Examples = tuple[Floats, Mask]  # a network's inputs, and which of its outputs should say speech
 
 
 def _speech(corpus: Corpus, scenes: Scenes, random: Random) -> tuple[Floats, Mask]:
@@ -37,7 +37,9 @@ def _speech(corpus: Corpus, scenes: Scenes, random: Random) -> tuple[Floats, Mas
     if random.random() < 0.7:
         noisy = degrade.add_noise(heard, WIDE_RATE, scenes.noise(len(heard), random), random.uniform(2, 25))
         # Speech that is drowned says nothing of its speaker.
-        threshold = max(threshold, 0.15 * (noisy - heard).var() * clean.var() / max(heard.var(), 1e-20))
+        threshold = max(
+            threshold, 0.15 * (noisy - heard).var() * clean.var() / np.maximum(heard.var(), 1e-20)
+        )
         heard = noisy
     return heard, powers > threshold
 

@@ -41,10 +41,10 @@ def hear_household(
 
     known = {index: each.enrolment for index, each in enumerate(dev) if each.enrolment is not None}
     speakers = random.permutation(list(known))[:_SPEAKERS]
-    clips = [known[index][: round(random.uniform(8, 40) * WIDE_RATE)] for index in speakers]
+    clips = [known[index][: round(random.uniform(8, 40) * WIDE_RATE)] for index in speakers.tolist()]
     clips += [
         np.concatenate([tests[at] for at in random.permutation(len(tests))[:_TESTS]])
-        for tests in (dev[index].tests for index in speakers)
+        for tests in (dev[index].tests for index in speakers.tolist())
     ]
     heard = scenes.share(clips, random, by_phone=random.random() < 0.5)
     enrolments, calls = heard[: len(speakers)], heard[len(speakers) :]

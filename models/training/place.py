@@ -65,7 +65,7 @@ class Band:
         embedded = self.space.embed(vectors)
         impostors = embedded.scores(rows, gallery, rows, "exact")[rows[:, None] != rows].mean()
         return Hearing(
-            np.array(list(map(place_inputs, heard))), embedded.nuisance / embedded.lengths, impostors
+            np.array(list(map(place_inputs, heard))), embedded.nuisance / embedded.lengths, float(impostors)
         )
 
     def hear_group(self, corpus: Corpus, scenes: Scenes, random: Random) -> Group | None:

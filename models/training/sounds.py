@@ -37,7 +37,7 @@ def music(length: int, random: Random) -> Floats:
             seconds = beat_s * random.choice([1, 1, 2, 2, 4])
             hz = key_hz * 2 ** (octave + random.choice([0, 2, 4, 5, 7, 9, 11, 12, 14, 16]) / 12)
             if random.random() < 0.85:
-                note = _note(hz, seconds * ring, partials, decay, attack, vibrato)
+                note = _note(hz, seconds * ring, partials, float(decay), attack, vibrato)
                 _place(part, note * random.lognormal(0, 0.3), start_s)
             start_s += seconds
         # An instrument's body has resonances, much like formants.
