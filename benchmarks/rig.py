@@ -114,7 +114,7 @@ def connection(broker: Broker) -> Iterator[socket.socket]:
 def subscriber(broker: Broker, on_message: Callable[[float, dict[str, Any]], None]) -> Iterator[None]:
     """Gives each message with the time at which it came."""
     reader = packets.Reader(
-        lambda _: lambda data: on_message(time.monotonic(), json.loads(data)), print, lambda *_: None
+        lambda _: packets.Route(lambda data: on_message(time.monotonic(), json.loads(data))), lambda *_: None
     )
 
     def read() -> None:

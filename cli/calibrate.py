@@ -11,7 +11,7 @@ from ..evaluation.site import fit_site
 from ..evaluation.trials import Degradation
 from ..models.bank import ALL_FEEDS, Bank, opt_out_digest
 from ..models.store import load_model
-from .evaluate import figure_cells, make_bench
+from .evaluate import figure_cells, make_bench, say_limits_broken
 from .terminal import say, say_table
 
 
@@ -27,7 +27,7 @@ def calibrate_site(folder: Path, feed: str | None, channel: int | None, settings
         if barred := sorted({name for name in dataset.people.values() if opt_out_digest(name) in opt_outs}):
             raise SpeakerdError(f"{barred[0]!r} has opted out; take their recordings out of {folder}")
         fitted = fit_site(dataset, bench)
-        before, after = (each.summary()["figures"] for each in (fitted.before, fitted.after))
+        before, after = (each.summary(settings)["figures"] for each in (fitted.before, fitted.after))
         say("On held-out speakers: each half, with the calibration fitted on the other.")
         rows = [
             [FIGURES[name][0], *figure_cells(name, each), *figure_cells(name, after[name])]
@@ -35,6 +35,8 @@ def calibrate_site(folder: Path, feed: str | None, channel: int | None, settings
             if each
         ]
         say_table(["", "before", "95% interval", "after", "95% interval"], rows)
+        say_limits_broken(before, " before")
+        say_limits_broken(after, " after")
         if after["false_accept"]["value"] > max(before["false_accept"]["value"], settings.false_accept_rate):
             raise SpeakerdError(
                 "nothing was stored, since it would accept too many impostors; add more speakers"

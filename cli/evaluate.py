@@ -7,7 +7,7 @@ from ..config.errors import SpeakerdError
 from ..config.settings import Settings
 from ..dsp.files import expand_folders, read_recording
 from ..evaluation.datasets import from_folders, from_list
-from ..evaluation.results import FIGURES, Results, format_figure
+from ..evaluation.results import FIGURES, LIMITS, Results, format_figure
 from ..evaluation.trials import Bench, Degradation, catalogue_of
 from ..models.store import load_model
 from .terminal import complain, say, say_json, say_table, track
@@ -38,6 +38,13 @@ def figure_cells(name: str, figure: dict[str, Any]) -> list[str]:
     return [value, f"{low} to {high}"]
 
 
+def say_limits_broken(figures: dict[str, Any], when: str = "") -> None:
+    for name, setting in LIMITS.items():
+        if (figure := figures[name]) and figure["is_over_limit"]:
+            rates = f"{figure['value']:.2%}, and {setting} is {figure['limit']:.2%}"
+            say(f"OVER THE LIMIT{when}: {FIGURES[name][0].lower()}, {rates}")
+
+
 def evaluate_source(
     source: Path,
     audio: Path | None,
@@ -60,7 +67,7 @@ def evaluate_source(
         "false_accept_rate": settings.false_accept_rate,
         "false_name_rate": settings.false_name_rate,
         "left_out": len(faults),
-    } | results.summary()
+    } | results.summary(settings)
     if as_json:
         say_json(summary)
     else:
@@ -70,6 +77,7 @@ def evaluate_source(
             [FIGURES[name][0], *figure_cells(name, each)] for name, each in summary["figures"].items() if each
         ]
         say_table(["", "value", "95% interval"], rows)
+        say_limits_broken(summary["figures"])
     if html:
         html.write_text(render_page(summary, results), "utf-8", "replace")
     return 2 if faults else 0

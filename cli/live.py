@@ -38,7 +38,7 @@ async def place_calls(
         async for message in client.messages():
             if message.stream in states:
                 show(message)
-                if isinstance(message, State):
+                if isinstance(message, State) and message.state != "dropped":
                     states[message.stream].put_nowait(message)
 
     async def next_state(call: Call) -> str:

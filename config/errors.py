@@ -5,6 +5,10 @@ class SpeakerdError(Exception):
     """A bad message, file or setting. Its text is one line that names the cause."""
 
 
+class UnavailableError(SpeakerdError):
+    """Something outside is not there now, and may be later."""
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 

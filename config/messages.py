@@ -129,7 +129,7 @@ class Verification(Decision):
 class State(Message):
     kind = "state"
 
-    state: Literal["started", "ended", "refused"]
+    state: Literal["started", "dropped", "ended", "refused"]
     reason: str | None
     lost_s: float | None = None
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -26,6 +27,18 @@ class Endpoint(NamedTuple):
 
     def __str__(self) -> str:
         return f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def _checked[T](check: Callable[[str], T]) -> AfterValidator:
+    """Pydantic says which setting is at fault only for a ValueError."""
+
+    def validate(text: str) -> T:
+        try:
+            return check(text)
+        except SpeakerdError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
 
 
 def _endpoint(given: Any) -> Any:
@@ -78,10 +91,10 @@ def _lower(given: Any) -> Any:
 RecogniserName = Annotated[Literal["adapted", "multicondition", "sphericity"], BeforeValidator(_lower)]
 UserPath = Annotated[Path, AfterValidator(expand_home)]
 Address = Annotated[Endpoint, NoDecode, BeforeValidator(_endpoint)]
-Level = Annotated[str, AfterValidator(lambda text: check_level(text, "a name"))]
-FeedOrAll = Annotated[str, AfterValidator(lambda text: text if text == "+" else check_level(text, "a feed"))]
+Level = Annotated[str, _checked(lambda text: check_level(text, "a name"))]
+FeedOrAll = Annotated[str, _checked(lambda text: text if text == "+" else check_level(text, "a feed"))]
 Levels = Annotated[tuple[Level, ...], NoDecode, BeforeValidator(_listed)]
-Prefix = Annotated[str, AfterValidator(_prefix)]
+Prefix = Annotated[str, _checked(_prefix)]
 Decibels = Annotated[float, Field(ge=-10, le=100)]
 RtpFormat = Annotated[str, Field(pattern=r"^(mulaw|alaw|s16be|s16le)-(8000|[1-9][0-9]{4})$")]
 
@@ -91,7 +104,7 @@ class _Table(BaseModel):
 
 
 class FeedRules(_Table):
-    group: Annotated[str, AfterValidator(speaker_id)] | None = None
+    group: Annotated[str, _checked(speaker_id)] | None = None
     verify_only: bool = False
     channel: int | None = Field(None, ge=1)
 
@@ -117,7 +130,7 @@ class Settings(BaseSettings):
     ] = Field(DEFAULT_CONDITIONS_DB, min_length=1, max_length=16)
     conditions_noise: UserPath | None = None
     conditions_pooled: bool = False
-    features: Annotated[str, AfterValidator(canonical_features)] = DEFAULT_FEATURES
+    features: Annotated[str, _checked(canonical_features)] = DEFAULT_FEATURES
 
     false_accept_rate: float = Field(0.01, ge=1e-6, le=0.2)
     false_name_rate: float = Field(0.05, ge=1e-6, le=0.5)
@@ -125,7 +138,7 @@ class Settings(BaseSettings):
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
     max_streams: int = Field(2000, ge=1)
 
-    broker: Annotated[str, AfterValidator(_broker_url)] | None = Field(None, repr=False)
+    broker: Annotated[str, _checked(_broker_url)] | None = Field(None, repr=False)
     broker_password_file: UserPath | None = None
     broker_ca_file: UserPath | None = None
     broker_cert_file: UserPath | None = None
@@ -146,6 +159,7 @@ class Settings(BaseSettings):
     rtp: Address | None = None
     audiosocket: Address | None = None
     websocket: Address | None = None
+    websocket_hosts: Levels = ()
     twilio_url: str | None = None
     twilio_token: SecretStr | None = None
     twilio_token_file: UserPath | None = None

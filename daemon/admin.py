@@ -15,7 +15,7 @@ from ..models.bank import Bank
 from . import worker
 from .live_bank import LiveBank, in_background
 from .mqtt import Connection
-from .packets import Handler
+from .packets import Route
 from .streams import Streams
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,10 @@ class Admin:
         self._one_worker = asyncio.Lock()
         connection.subscribe(self._settings.topics.admin(self._settings.instance, "+"), self._route)
 
-    def _route(self, topic: str) -> Handler:
-        return partial(self._receive, topic.rpartition("/")[2][:40])
+    def _route(self, topic: str) -> Route:
+        name = topic.rpartition("/")[2][:40]
+        too_large = partial(self._reply, name, None, "failed", reason="the payload is over the limit")
+        return Route(partial(self._receive, name), too_large)
 
     def _reply(self, name: str, request_id: str | None, status: Any, **fields: Any) -> None:
         reply = Reply(command=name, request_id=request_id, status=status, **fields)

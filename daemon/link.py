@@ -1,11 +1,12 @@
 """One connection to the broker, from login until it is lost."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import cast
 
 from . import packets
-from .packets import Handler
+from .packets import Route
 
 _READ_PAUSE_S = 0.004  # reading less often makes each read worth its cost
 _LARGE_READ = 32768  # more is waiting
@@ -14,15 +15,14 @@ _LARGE_READ = 32768  # more is waiting
 class Link(asyncio.Protocol):
     def __init__(
         self,
-        route: Callable[[str], Handler],
-        on_oversized: Callable[[str], None],
+        route: Callable[[str], Route],
         on_receipt: Callable[[int], None],
     ) -> None:
-        self._reader, self._on_receipt = packets.Reader(route, on_oversized, self._on_control), on_receipt
+        self._reader, self._on_receipt = packets.Reader(route, self._on_control), on_receipt
         self._loop = asyncio.get_running_loop()
         self._answers: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue(4)
         self._unsent: list[bytes] = []
-        self.was_heard = False
+        self.heard_at = time.monotonic()
         self.lost: asyncio.Future[Exception | None] = self._loop.create_future()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -34,7 +34,7 @@ class Link(asyncio.Protocol):
         self._on_control(0, b"")
 
     def data_received(self, data: bytes) -> None:
-        self.was_heard = True
+        self.heard_at = time.monotonic()
         try:
             self._reader.feed(data)
         except ValueError as error:
@@ -70,5 +70,7 @@ class Link(asyncio.Protocol):
         kind, body = await self._answers.get()
         if kind != answer or len(body) < 2:
             cause = self.lost.result() if self.lost.done() else None
-            raise cause or ConnectionError("it hung up; check for TLS (mqtts://) and a client certificate")
+            raise cause or ConnectionResetError(
+                "it hung up; check for TLS (mqtts://) and a client certificate"
+            )
         return body

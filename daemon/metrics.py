@@ -70,7 +70,7 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("audio_seconds", "Audio analysed", engine.blocks_heard * BLOCK_FRAMES / FRAMES_PER_SECOND),
             ("lost_audio_seconds", "RTP audio that never came, in ended streams", streams.lost_s),
-            ("dropped_messages", "Messages given up while the broker was away", self._connection.dropped),
+            ("dropped_messages", "Messages that the broker never took", self._connection.outgoing.dropped),
         ):
             yield CounterMetricFamily(f"speakerd_{name}", meaning, value)
         yield _by_label("decisions", "Final decisions", ["kind", "decision"], dict(self._decisions))

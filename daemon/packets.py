@@ -5,6 +5,7 @@ more than recognising it costs; this reader spends about one.
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ..config.broker import Broker
 from ..config.topics import MAX_PAYLOAD_BYTES
@@ -16,6 +17,13 @@ _MOST_ROUTES = 20_000
 _LONGEST_ROUTE = 600
 
 type Handler = Callable[[bytes], None]
+
+
+class Route(NamedTuple):
+    """What becomes of one topic's messages."""
+
+    handle: Handler
+    on_oversized: Callable[[], None] = lambda: None
 
 
 def _field(text: str) -> bytes:
@@ -31,9 +39,11 @@ def _packet(kind: int, body: bytes) -> bytes:
     return bytes([*header, size]) + body
 
 
-def connect(client: str, broker: Broker, keepalive_s: int, will_topic: str, will: str) -> bytes:
+def connect(
+    client: str, broker: Broker, keepalive_s: int, will_topic: str, will: str, *, retain: bool = True
+) -> bytes:
     login = [text for text in (broker.username, broker.password) if broker.username and text is not None]
-    flags = 0x2E | (0, 0x80, 0xC0)[len(login)]  # a clean session, and a retained will at QoS 1
+    flags = 0x0E | retain << 5 | (0, 0x80, 0xC0)[len(login)]  # a clean session, and a will at QoS 1
     fields = b"".join(map(_field, [client, will_topic, will, *login]))
     return _packet(0x10, _field("MQTT") + bytes([4, flags]) + keepalive_s.to_bytes(2) + fields)
 
@@ -54,16 +64,15 @@ class Reader:
 
     def __init__(
         self,
-        route: Callable[[str], Handler],
-        on_oversized: Callable[[str], None],
+        route: Callable[[str], Route],
         on_control: Callable[[int, bytes], None],
     ) -> None:
-        self._route, self._on_oversized, self._on_control = route, on_oversized, on_control
+        self._route, self._on_control = route, on_control
         self._routes: dict[bytes, Handler] = {}
         self._rest, self._to_skip = b"", 0
 
     def _learn(self, topic: bytes) -> Handler:
-        handler = self._route(topic.decode(errors="replace"))
+        handler = self._route(topic.decode(errors="replace")).handle
         if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
         if len(topic) <= _LONGEST_ROUTE:
@@ -91,7 +100,7 @@ class Reader:
                 raise ValueError("an unexpected packet")
             if stop - payload > MAX_PAYLOAD_BYTES and payload <= end:
                 if kind == PUBLISH:
-                    self._on_oversized(data[body + 2 : payload].decode(errors="replace"))
+                    self._route(data[body + 2 : payload].decode(errors="replace")).on_oversized()
             elif stop > end:
                 break
             elif kind == PUBLISH:

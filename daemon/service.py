@@ -85,7 +85,8 @@ class Service:
         self.ready = asyncio.Event()
 
         feed = NativeFeed(self._streams)
-        self._connection.on_oversized = feed.on_oversized
+        self._connection.on_lost.append(self._streams.lose_broker)
+        self._streams.broker_silence_s = self._connection.silence_s
         for name in served_feeds(settings):
             self._connection.subscribe(f"{self._topics.prefix}/in/{name}/#", feed.route)
         if settings.hermes:

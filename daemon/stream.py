@@ -3,14 +3,19 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ..config.messages import Claim
 from ..dsp.channels import ChannelChooser
 from ..dsp.pcm import AudioFormat
+from ..dsp.types import Floats
 from ..models.session import Session
 
 _STALE_S = 1.0
+_ORDERLY_ENDS = ("end", "idle", "replaced")  # after any other, the call may be going on unheard
+
+# A connection says when its call is over. The others can only fall silent, and a broker may be lost.
+type Transport = Literal["broker", "datagrams", "connection"]
 
 
 @dataclass(slots=True)
@@ -26,11 +31,26 @@ class Gap:
 
 
 @dataclass(frozen=True, slots=True)
+class Unheard:
+    """Audio that was sent, or may have been, and will never be heard."""
+
+    seconds: float
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A message was refused, and the stream's subscribers are to be told."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Break:
     """Ends the turn. With `holds_turn`, silence will not end the next one."""
 
     holds_turn: bool = False
-    forgets_voice: bool = False
+    forgets_voice: str | None = None  # the reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +65,7 @@ class Start:
     after: Stream
 
 
-type Event = Start | Audio | Gap | Break | Claim | End
+type Event = Start | Audio | Gap | Unheard | Dropped | Break | Claim | End
 
 
 class Packets(Protocol):
@@ -67,6 +87,7 @@ class Stream:
     session: Session
     channels: ChannelChooser
     wake: Callable[[], None]  # the tick
+    transport: Transport = "broker"
     events: deque[Event] = field(default_factory=deque)
     on_finished: Callable[[], None] | None = None
     packets: Packets | None = None
@@ -77,7 +98,8 @@ class Stream:
     has_audio: bool = False
     holds_turn: bool = False
     was_heard: bool = True  # since the last tick
-    quiet_s: float = 0.0
+    quiet_s: float = 0.0  # since any message
+    soundless_s: float = 0.0  # since any audio
     received_s: float = 0.0
     direct: AudioFormat | None = None  # audio in this format need not queue among the events
     inbox: list[bytes] = field(default_factory=list)  # that audio, kept here to spare the cache
@@ -97,6 +119,11 @@ class Stream:
             if self.tap and not self.is_paused:
                 self.tap.write(source, data)
 
+    def write_channels(self, channels: Floats, rate: int) -> None:
+        """[channels, samples], of which one is heard."""
+        source = AudioFormat("f32le", rate)
+        self.write(source, source.encode(self.channels.choose(channels, rate)))
+
     def empty_inbox(self) -> None:
         if self.direct and self.inbox:
             self.session.listener.write(self.direct, b"".join(self.inbox))
@@ -113,6 +140,14 @@ class Stream:
             self.direct = None
             self.stir()
 
+    def miss(self, seconds: float, reason: str) -> None:
+        """Some audio cannot be heard. More than a moment of that withdraws an accept."""
+        if not self.is_paused and not self.is_over:
+            if self.events and isinstance(last := self.events[-1], Unheard):
+                self.events[-1] = Unheard(last.seconds + seconds, last.reason)
+            else:
+                self.put(Unheard(seconds, reason))
+
     def stir(self) -> None:
         self.was_heard = True
         self.wake()
@@ -125,10 +160,14 @@ class Stream:
             self.put(claim)
 
     def pause(self) -> None:
+        if self.packets:
+            self.packets.flush()
         self.is_paused = True
         self.put(Break())
 
     def resume(self) -> None:
+        if self.packets and self.is_paused:
+            self.packets.flush()
         self.is_paused = False
         self.stir()
 
@@ -136,8 +175,9 @@ class Stream:
         """For Streams, which then takes it off the register."""
         if self.packets:
             self.packets.flush()
+        if reason not in _ORDERLY_ENDS or (self.held_claim and reason != "end"):
+            self.put(Break(forgets_voice=reason))
         if self.held_claim:
-            self.put(Break(forgets_voice=reason != "end"))
             self.put(self.held_claim)
         self.put(End(reason))
         self.is_over = True

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-import time
-from collections import Counter, OrderedDict
+from collections import Counter
+from collections.abc import Callable
 
 from ..config.errors import printable
 from ..config.messages import State
@@ -13,7 +13,8 @@ from ..models.engine import Engine
 from ..models.outbox import Address, Outbox, Publish
 from ..models.session import Session
 from .load import Load
-from .stream import Start, Stream
+from .recent import Recent
+from .stream import Break, Dropped, Start, Stream, Transport
 
 log = logging.getLogger(__name__)
 
@@ -21,30 +22,7 @@ STRAGGLER_S = 1.0
 OVERLOADED = "overloaded"
 _COMPLAINT_S = 10.0
 _BARRED_S = 60.0  # a refused call goes on sending, and must not slip in later without its claim
-_MOST_REMEMBERED = 50_000
-
-
-class _Recent:
-    """A set that forgets."""
-
-    def __init__(self, lifetime_s: float) -> None:
-        self._lifetime_s = lifetime_s
-        self._expiry: OrderedDict[object, float] = OrderedDict()
-
-    def add(self, key: object) -> None:
-        now = time.monotonic()
-        while self._expiry and (
-            next(iter(self._expiry.values())) < now or len(self._expiry) >= _MOST_REMEMBERED
-        ):
-            self._expiry.popitem(last=False)
-        self.discard(key)
-        self._expiry[key] = now + self._lifetime_s
-
-    def discard(self, key: object) -> None:
-        self._expiry.pop(key, None)
-
-    def __contains__(self, key: object) -> bool:
-        return self._expiry.get(key, 0) > time.monotonic()
+_LEAST_BYTES_PER_SECOND = 1000  # of G.729, and so the most audio that a refused payload may hold
 
 
 class Streams:
@@ -58,8 +36,9 @@ class Streams:
         self.refusals: Counter[str] = Counter()
         self.lost_s = 0.0
         self.is_closed = False
-        self._just_ended, self._barred = _Recent(STRAGGLER_S), _Recent(_BARRED_S)
-        self._complaints = _Recent(_COMPLAINT_S)
+        self.broker_silence_s: Callable[[], float] = lambda: 0
+        self._just_ended, self._barred = Recent(STRAGGLER_S), Recent(_BARRED_S)
+        self._complaints = Recent(_COMPLAINT_S)
 
     def get(self, address: Address) -> Stream | None:
         """Opens it if need be. None if it has just ended, or is refused."""
@@ -70,12 +49,14 @@ class Streams:
     def is_shut(self, address: Address) -> bool:
         return address in self._barred or address in self._just_ended
 
-    def start(self, address: Address) -> Stream | None:
+    def start(self, address: Address, transport: Transport) -> Stream | None:
         """For feeds that know where a call begins. A claim that came before it is kept; a call is not."""
         if (stream := self.live.get(address)) and (stream.has_audio or stream.packets):
             self.end(stream, "replaced")
         self._barred.discard(address)
-        return self.live.get(address) or self._open(address)
+        if stream := self.live.get(address) or self._open(address):
+            stream.transport = transport
+        return stream
 
     def _open(self, address: Address) -> Stream | None:
         if self.is_closed:
@@ -113,6 +94,12 @@ class Streams:
             self._barred.discard(address)
             self._just_ended.add(address)
 
+    def lose_broker(self) -> None:
+        """What is sent while it is away never comes, be it audio or a `resume`."""
+        for stream in self.live.values():
+            if stream.transport == "broker" or stream.is_paused:
+                stream.put(Break(stream.holds_turn, forgets_voice="broker_lost"))
+
     def retire(self, stream: Stream, reason: str, *, is_refused: bool = False) -> None:
         """Its last message, once its decisions are final."""
         lost_s = round(stream.packets.lost_s, 3) if stream.packets else None
@@ -138,12 +125,20 @@ class Streams:
         log.warning("%s", printable(f"gave up on {'/'.join(stream.session.address)}: {reason}"))
         self.retire(stream, reason, is_refused=True)
 
-    def refuse(self, address: Address | None, reason: str, *, is_counted: bool = False) -> None:
+    def refuse(
+        self, address: Address | None, reason: str, *, audio_bytes: int = 0, is_counted: bool = False
+    ) -> None:
         """Say why a message was dropped, but not 50 times a second. An open stream carries on."""
+        stream = self.live.get(address) if address else None
+        if stream and audio_bytes:
+            stream.miss(audio_bytes / _LEAST_BYTES_PER_SECOND, "audio_refused")
+        complaint = (stream.session.outbox.session if stream else address, reason)
         self.refusals[reason if is_counted else "bad_message"] += 1
-        if is_counted or (address, reason) not in self._complaints:
-            self._complaints.add((address, reason))
+        if is_counted or complaint not in self._complaints:
+            self._complaints.add(complaint)
             log.warning("%s", printable(f"refused {'/'.join(address) if address else 'a message'}: {reason}"))
-            if address and address not in self.live:
+            if stream:
+                stream.put(Dropped(reason))
+            elif address:
                 outbox = Outbox(address, self.engine.scorer.model.id, self._publish)
                 outbox.send(State, state="refused", reason=reason)

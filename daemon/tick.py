@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import logging
-import math
 import time
 from collections.abc import Iterator, Sequence
 
-from ..config.messages import Claim
+from ..config.messages import Claim, State
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
 from ..models.session import Session
 from .notify import Notifier
-from .stream import Audio, Break, End, Event, Gap, Start, Stream
+from .stream import Audio, Break, Dropped, End, Event, Gap, Start, Stream, Unheard
 from .streams import OVERLOADED, Streams
 
 log = logging.getLogger(__name__)
@@ -28,6 +27,7 @@ _EVENT_ROUNDS = 8
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
 _LONGEST_PIECE_S = 10.0
+_HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outlasts it
 _PARTING_S = 0.5
 
 
@@ -37,6 +37,10 @@ class Ticker:
         self._backlog: list[Stream] = []
         self._put_off: set[Stream] = set()
         self.ticked_at = time.monotonic()
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._backlog)
 
     async def run(self, notifier: Notifier) -> None:
         streams, load = self._streams, self._streams.load
@@ -95,31 +99,40 @@ class Ticker:
         active, sending = [], 0
         for stream in self._streams.unfinished:
             listener = stream.session.listener
-            if stream.was_heard or stream.events or listener.is_behind or stream in self._put_off:
-                stream.empty_inbox()
-                # A sender of long pieces is not quiet between them.
-                received_s = listener.received_s
-                piece_s = min(received_s - stream.received_s, _LONGEST_PIECE_S)
-                stream.quiet_s = -piece_s if piece_s else min(stream.quiet_s, 0)
-                stream.was_heard, stream.received_s = False, received_s
+            stream.empty_inbox()
+            # A sender of long pieces is not quiet between them.
+            piece_s = min(listener.received_s - stream.received_s, _LONGEST_PIECE_S)
+            stream.received_s = listener.received_s
+            stream.soundless_s = -piece_s if piece_s else stream.soundless_s + elapsed_s
+            stream.quiet_s = min(stream.soundless_s, 0 if stream.was_heard else stream.quiet_s + elapsed_s)
+            is_busy = stream.events or listener.is_behind or stream in self._put_off
+            if stream.soundless_s >= self._settings.turn_silence_s and not is_busy:
+                self._close_quiet(stream, elapsed_s)
+            if stream.was_heard or is_busy:
+                stream.was_heard = False
                 active.append(stream)
-            else:
-                stream.quiet_s += elapsed_s
-                if stream.quiet_s >= self._settings.turn_silence_s and self._close_quiet(stream):
-                    stream.was_heard = False
-                    active.append(stream)
             sending += stream.quiet_s < 0.5 and not stream.is_paused
         self._streams.load.sending = sending
         return active
 
-    def _close_quiet(self, stream: Stream) -> bool:
-        if stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused):
+    def _is_idle(self, stream: Stream) -> bool:
+        if stream.transport == "connection":
+            return False
+        # Until the broker has been heard again, the silence may be its own and not the sender's.
+        if stream.transport == "broker" and self._streams.broker_silence_s() >= stream.quiet_s:
+            return False
+        return stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused)
+
+    def _close_quiet(self, stream: Stream, elapsed_s: float) -> None:
+        if stream.session.wait(elapsed_s):
+            stream.put(Break(stream.holds_turn, forgets_voice="voice_expired"))
+        elif self._is_idle(stream):
             self._streams.end(stream, "idle")
-        elif stream.session.listener.input and not stream.holds_turn:
-            if stream.packets:
+        elif not stream.holds_turn:
+            if stream.packets and stream.quiet_s >= self._settings.turn_silence_s:
                 stream.packets.flush()
-            stream.put(Break())
-        return bool(stream.events)
+            if stream.session.listener.input and not stream.events:
+                stream.put(Break())
 
     def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
         """The oldest first, but fast senders last. A late stream has more audio, and counts for more."""
@@ -177,7 +190,12 @@ class Ticker:
                         self._write(stream, event)
                         written.append(stream.session)
                     case Gap():
-                        stream.session.listener.bridge(event.seconds)
+                        stream.session.bridge(event.seconds)
+                        written.append(stream.session)
+                    case Unheard() if stream.session.miss(event.seconds):
+                        breaks.append((stream, Break(stream.holds_turn, forgets_voice=event.reason)))
+                    case Dropped():
+                        stream.session.outbox.send(State, state="dropped", reason=event.reason)
                     case Claim():
                         claims.append((stream.session, event))
                     case Break():
@@ -211,11 +229,10 @@ class Ticker:
 
     def _after_break(self, stream: Stream, event: Break) -> None:
         stream.holds_turn = event.holds_turn
-        gap_frames = round(self._settings.turn_silence_s * FRAMES_PER_SECOND)
-        stream.session.listener.cutter.turn_gap_frames = math.inf if event.holds_turn else gap_frames
+        gap_s = _HELD_TURN_GAP_S if event.holds_turn else self._settings.turn_silence_s
+        stream.session.listener.cutter.turn_gap_frames = round(gap_s * FRAMES_PER_SECOND)
         if event.forgets_voice:
-            stream.session.discard_evidence()
-            stream.session.change_speaker()
+            stream.session.forget_voice(event.forgets_voice)
 
     def _enforce_limits(self) -> None:
         streams = self._streams

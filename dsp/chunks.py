@@ -34,6 +34,7 @@ class Cut:
     start: int  # in frames since the stream began
     end: int
     index: int  # among the stream's chunks
+    made_at: int  # the stream's position when it was cut, which for a turn's last is well past `end`
     ends_turn: bool = False
     # A stream's opening is cut twice, since its first chunks came before the running mean had formed.
     discards_earlier: bool = False  # the chunks before this one will come again
@@ -50,7 +51,7 @@ class Cutter:
         self._mean = RunningMean()
         self._rows = bytearray()  # the margin before the next chunk, then its frames so far
         self._held = 0  # how many of those rows have been counted
-        self._turn_frames = self._quiet = self._start = self._end = self._chunks = 0
+        self._turn_frames = self._quiet = self._start = self._end = self._chunks = self._position = 0
         self._opening: list[Cut] | None = []
 
     def may_cut_within(self, blocks: int) -> bool:
@@ -65,7 +66,7 @@ class Cutter:
             if frames and not self._held:
                 self._rows[:0] = self._rows[: self._row_bytes] * MARGIN
                 self._held, self._start = MARGIN, position
-            position += BLOCK_FRAMES
+            self._position = position = position + BLOCK_FRAMES
             if frames:
                 self._held += frames
                 self._turn_frames += frames
@@ -81,7 +82,8 @@ class Cutter:
         return cuts
 
     def _cut(self, frames: int) -> Cut:
-        cut = Cut(self._mean, self._rows[: self._full_bytes], frames, self._start, self._end, self._chunks)
+        rows = self._rows[: self._full_bytes]
+        cut = Cut(self._mean, rows, frames, self._start, self._end, self._chunks, self._position)
         del self._rows[: CHUNK_FRAMES * self._row_bytes]
         self._held -= CHUNK_FRAMES
         self._start, self._chunks = self._end, self._chunks + 1

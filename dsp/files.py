@@ -1,11 +1,13 @@
 """Recordings on disk."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, filterfalse, islice
+from functools import reduce
+from itertools import chain, filterfalse, groupby
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +16,15 @@ lazy import av
 from ..config.errors import SpeakerdError
 from .channels import ChannelChooser
 from .pcm import AudioFormat, Encoding, check_rate
-from .types import Floats
+from .types import FRAMES_PER_SECOND, Floats
 
 STANDARD_INPUT = Path("-")
 PIECE_S = 20
 
 _MAX_PIPED_BYTES = 1 << 30
+# More damage than this, less a share of the sound audio since, could hide another speaker.
+_MOMENT_S, _TOLERATED_DAMAGE = 0.5, 0.25
+_ID3_HEADER = re.compile(rb"ID3[\x02-\x04]\x00.([\x00-\x7f]{4})", re.DOTALL)
 _OPTIONS = {
     "protocol_whitelist": "fd",  # a playlist in disguise must not open other files or the network
     "max_size": "32768",  # a WAV's usual tiny packets cost more than recognising them
@@ -30,12 +35,12 @@ _HEADERLESS = {  # as Asterisk names them
     **dict.fromkeys((".alaw", ".alw", ".al"), ("alaw", 8000)),
     **{f".sln{khz}": ("s16le", khz * 1000) for khz in (12, 16, 24, 32, 48, 96, 192)},
     ".sln44": ("s16le", 44100),
-    ".sln": ("s16le", 8000),
+    **dict.fromkeys((".sln", ".slin"), ("s16le", 8000)),
     ".gsm": ("gsm", 8000),
     ".g722": ("g722", 16000),
 }
 _CONTAINERS = (
-    "wav wave w64 flac mp2 mp3 ogg oga opus spx m4a m4b mp4 mov aac amr awb 3gp 3gpp 3ga caf "
+    "wav wav16 wav49 wave w64 flac mp2 mp3 ogg oga opus spx m4a m4b mp4 mov aac amr awb 3gp 3gpp 3ga caf "
     "webm weba mka mkv wma wv sph aif aiff aifc au"
 )
 _HIDDEN = ("__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found")
@@ -75,6 +80,37 @@ def _descriptor(path: Path) -> Iterator[int]:
             yield copy.fileno()
 
 
+def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """Passes over a little damage, and over the tags between joined MP3s, which may hold a picture."""
+    damaged_s, tag_bytes = 0.0, 0
+    for packet in container.demux(container.streams.audio[0]):
+        if tag_bytes >= packet.size > 0:
+            tag_bytes -= packet.size
+            continue
+        seconds, tag_bytes = float((packet.duration or 0) * (packet.time_base or 0)), 0
+        try:
+            yield from packet.decode()
+            damaged_s = max(damaged_s - seconds * _TOLERATED_DAMAGE, 0)
+        except av.FFmpegError:
+            if tag := _ID3_HEADER.search(bytes(packet)):
+                tag_bytes = tag.end() + reduce(lambda size, byte: size << 7 | byte, tag[1]) - packet.size
+            if (damaged_s := damaged_s + (seconds or 1 / FRAMES_PER_SECOND)) > _MOMENT_S:
+                raise
+
+
+def _samples(frames: Iterable[av.AudioFrame], rate: int) -> Iterator[Floats]:
+    """[channels, samples] at `rate`, PIECE_S at a time. A file's format may change part-way."""
+    for _, alike in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
+        # Not the resampler's own frame size: its buffers outlive it, until the garbage is next collected.
+        to_floats, waiting = av.AudioResampler("fltp", rate=rate), av.AudioFifo()
+        for frame in chain(alike, [None]):
+            for converted in to_floats.resample(frame):
+                converted.pts = None  # the queue would take a gap in the timestamps for a fault
+                waiting.write(converted)
+            while piece := waiting.read(PIECE_S * rate, partial=frame is None):
+                yield piece.to_ndarray().astype(np.float32, copy=False)
+
+
 def _decode(descriptor: int, suffix: str, chooser: ChannelChooser) -> Iterator[Recording]:
     name, rate = _HEADERLESS.get(suffix, (None, 0))
     # FFmpeg reads the descriptor itself: through a Python file, a failed seek prints a traceback.
@@ -82,19 +118,13 @@ def _decode(descriptor: int, suffix: str, chooser: ChannelChooser) -> Iterator[R
     with av.open("fd:", "r", name, options) as container:
         if not container.streams.audio:
             raise SpeakerdError("it holds no audio")
-        stream = container.streams.audio[0]
-        check_rate(rate := stream.codec_context.sample_rate if stream.codec_context else 0)
-        encoding = _G711.get(stream.codec_context.name, "s16le")
-        # Not the resampler's own frame size: its buffers outlive it, until the garbage is next collected.
-        to_floats, waiting, size = av.AudioResampler("fltp", rate=rate), av.AudioFifo(), PIECE_S * rate
-        for frame in chain(container.decode(stream), [None]):
-            for converted in to_floats.resample(frame):
-                converted.pts = None  # the queue would take a gap in the timestamps for a fault
-                waiting.write(converted)
-            while piece := waiting.read(size, partial=frame is None):
-                samples = chooser.choose(piece.to_ndarray().astype(np.float32, copy=False), rate)
-                yield Recording(samples, rate, encoding)
-        if not waiting.samples_written:
+        codec = container.streams.audio[0].codec_context
+        check_rate(rate := codec.sample_rate if codec else 0)
+        encoding, is_empty = _G711.get(codec.name, "s16le"), True
+        for channels in _samples(_frames(container), rate):
+            is_empty = False
+            yield Recording(chooser.choose(channels, rate), rate, encoding)
+        if is_empty:
             raise SpeakerdError("it holds no audio")
 
 
@@ -113,15 +143,17 @@ def read_pieces(path: Path, channel: int | None = None) -> Iterator[Recording]:
     except OSError as error:
         raise SpeakerdError(f"cannot read {path} as audio: {error.strerror}") from error
     except ValueError as error:
-        raise SpeakerdError(
-            f"cannot use {path}: its rate or channels change part-way ({error}); convert it with ffmpeg"
-        ) from error
+        raise SpeakerdError(f"cannot use {path}: {error}; convert it with ffmpeg") from error
     except SpeakerdError as error:
         raise SpeakerdError(f"cannot use {path}: {error}") from error
 
 
 def read_recording(path: Path, channel: int | None = None, most_s: int | None = None) -> Recording:
-    pieces = list(islice(read_pieces(path, channel), most_s and most_s // PIECE_S))
+    pieces, seconds = [], 0.0
+    for piece in read_pieces(path, channel):
+        pieces.append(piece)
+        if most_s and (seconds := seconds + len(piece.samples) / piece.rate) >= most_s:
+            break
     return replace(pieces[0], samples=np.concatenate([piece.samples for piece in pieces]))
 
 

@@ -25,22 +25,28 @@ class Listener:
         self.patience = 1  # the fewest blocks that are worth listening to
         self._columns = gate.columns
         self._bytes = 0  # in the present format
-        self._earlier_s = 0.0
+        self._earlier_s = self._bridged_s = 0.0
 
     @property
     def received_s(self) -> float:
         source = self.source
         return self._earlier_s + (self._bytes / source.sample_bytes / source.rate if source else 0)
 
+    @property
+    def heard_s(self) -> float:
+        return self.received_s - self._bridged_s
+
     def skip(self, source: AudioFormat, size: int) -> None:
         """Count audio towards the stream's time, without listening to it."""
         if source != self.source:
             self._earlier_s, self.source, self._bytes = self.received_s, source, 0
         self._bytes += size
+        self.position = round(self.received_s * FRAMES_PER_SECOND) - BLOCK_FRAMES
 
     def bridge(self, seconds: float) -> None:
         """Count time for which no audio came. What follows is joined to what went before."""
         self._earlier_s += seconds
+        self._bridged_s += seconds
         self.position += round(seconds * FRAMES_PER_SECOND)
 
     def write(self, source: AudioFormat, data: bytes | bytearray) -> None:
@@ -48,7 +54,6 @@ class Listener:
         if self.input is None:
             self.skip(source, 0)
             self.input = Input(source, self._columns)
-            self.position = round(self.received_s * FRAMES_PER_SECOND) - BLOCK_FRAMES
             # If the interruption fell inside a sample, keep the later samples aligned.
             self.input.audio.incoming += bytes(self._bytes % source.sample_bytes)
         self.input.audio.incoming += data

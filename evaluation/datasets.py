@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -85,13 +86,24 @@ def _places(header: list[str]) -> list[int]:
 
 def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
     """Lines of `1|0 ENROLMENT TEST` or `ENROLMENT TEST target|nontarget`."""
-    lines = enumerate(read_text(path, "the trial list").split("\n"), 1)
+    lines = dict(enumerate(read_text(path, "the trial list").split("\n"), 1))
     try:
-        rows = [(n, _fields(line)) for n, line in lines if line.strip(" \t,;") and not _COMMENT.match(line)]
+        rows = [
+            (n, _fields(line))
+            for n, line in lines.items()
+            if line.strip(" \t,;") and not _COMMENT.match(line)
+        ]
     except csv.Error as error:
         raise SpeakerdError(f"{path} is not a trial list: {error}") from None
-    if rows and sum(bool(_HEADING.fullmatch(each)) for each in rows[0][1]) >= 2:
-        header = rows.pop(0)[1]
+    # Whatever stands above a header is a title, unless it has a label and so may be a trial.
+    unlabelled = takewhile(
+        lambda row: all(_label(each) is None or _HEADING.fullmatch(each) for each in row[1]), rows
+    )
+    headers = [
+        at for at, (_, row) in enumerate(unlabelled) if sum(bool(_HEADING.fullmatch(x)) for x in row) >= 2
+    ]
+    if headers:
+        header, rows = rows[headers[-1]][1], rows[headers[-1] + 1 :]
         if len(places := _places(header)) == 3:
             rows = [(n, [row[at] for at in places] if len(row) == len(header) else []) for n, row in rows]
     labels = [[_label(fields[at]) is not None for _, fields in rows if fields] for at in (0, -1)]
@@ -99,7 +111,8 @@ def read_trials(path: Path) -> Iterator[tuple[str, str, bool]]:
     for number, fields in rows:
         if len(fields) != 3 or (label := _label(fields[0 if label_is_first else 2])) is None:
             raise SpeakerdError(
-                f"{path}, line {number}: expected 1|0 ENROL TEST, or ENROL TEST target|nontarget"
+                f"{path}, line {number}: expected 1|0 ENROL TEST, or ENROL TEST target|nontarget, "
+                f"not {lines[number].strip()[:80]!r}; start a title or a note with #"
             )
         yield fields[label_is_first], fields[label_is_first + 1], label
 

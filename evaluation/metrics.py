@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from scipy.special import betaincinv
 
 from ..dsp.types import Ints, Mask
 
@@ -66,6 +67,16 @@ def with_intervals(
                 "high": round(float(high), 5),
             }
     return intervals
+
+
+def most_errors(rate: float, trials: int, sources: int) -> float:
+    """The upper end of a 95% interval that resampling cannot give, as it never draws what was not seen.
+
+    It is Clopper and Pearson's, for the errors among the `trials`; and no less than for none among the
+    `sources`, the people or pairs of people whose trials succeed or fail together.
+    """
+    errors = min(rate * trials, trials - 1e-9)
+    return float(max(betaincinv(errors + 1, trials - errors, 0.975), 1 - 0.025 ** (1 / sources)))
 
 
 def most_permissive_equal_error(targets: np.ndarray, impostors: np.ndarray) -> float:

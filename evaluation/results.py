@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..config.errors import SpeakerdError
+from ..config.settings import Settings
 from ..dsp.types import Ints
 from .datasets import Dataset
-from .metrics import Curve, cllr, share, with_intervals
+from .metrics import TARGET_PRIOR, Curve, cllr, most_errors, share, with_intervals
 from .trials import SECONDS, Test
 
 FIGURES = {  # name: heading, and whether it is a share
@@ -22,6 +23,11 @@ FIGURES = {  # name: heading, and whether it is a share
     "right_name": ("Speakers named rightly", True),
     "wrong_name": ("Speakers given another's name", True),
     "stranger_named": ("Strangers given a name", True),
+}
+LIMITS = {
+    "false_accept": "false_accept_rate",
+    "stranger_named": "false_name_rate",
+    "wrong_name": "false_name_rate",
 }
 
 _TRIAL = np.dtype(
@@ -105,6 +111,39 @@ class Results:
             "stranger_named": share(tests["is_misnamed"], each * ~tests["is_known"]),
         }
 
+    def _sources(self) -> dict[str, Ints]:
+        """For each share: the person, or the pair of people, behind each trial that it counts."""
+        trials, tests = self.trials, self.tests
+        pairs = trials["tested"].astype(np.intp) * len(self._numbers) + trials["claimed"]
+        known = tests["person"][tests["is_known"]]
+        return {
+            "top1": tests["person"][tests["is_ranked"]],
+            "false_accept": pairs[~trials["is_target"]],
+            "false_reject": pairs[trials["is_target"]],
+            "right_name": known,
+            "wrong_name": known,
+            "stranger_named": tests["person"][~tests["is_known"]],
+        }
+
+    def intervals(self) -> dict[str, dict[str, Any] | None]:
+        """By resampling people, and wider where the errors are too few for that."""
+        figures: dict[str, Any] = with_intervals(self.figures, len(self._numbers))
+        sizes = {name: (len(each), len(np.unique(each))) for name, each in self._sources().items()}
+
+        def widen(name: str, low: float, high: float) -> None:
+            figure = figures[name]
+            figure.update(low=round(min(figure["low"], low), 5), high=round(max(figure["high"], high), 5))
+
+        for name, size in sizes.items():
+            if figures[name]:
+                rate = figures[name]["value"]
+                widen(name, max(1 - most_errors(1 - rate, *size), 0), most_errors(rate, *size))
+        sides = sizes["false_reject"], sizes["false_accept"]
+        widen("eer", 1, max(most_errors(figures["eer"]["value"], *each) for each in sides))
+        misses, false_accepts = (most_errors(0, *each) for each in sides)
+        widen("min_dcf", 1, min(misses + false_accepts * (1 - TARGET_PRIOR) / TARGET_PRIOR, 1))
+        return figures
+
     def by_seconds(self) -> list[dict[str, float]]:
         """As far as a fifth of the true claims have that much speech."""
         rows = []
@@ -136,14 +175,19 @@ class Results:
             for at in np.argsort(-means)[:count]
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, settings: Settings) -> dict[str, Any]:
+        figures = self.intervals()
+        for name, setting in LIMITS.items():
+            if figure := figures[name]:
+                limit = getattr(settings, setting)
+                figure.update(limit=limit, is_over_limit=figure["value"] > limit)
         kinds = Counter(self.trials["is_target"].tolist())
         return {
             "people": len(self._numbers),
             "tests": len(self.tests),
             "target_trials": kinds[True],
             "impostor_trials": kinds[False],
-            "figures": with_intervals(self.figures, len(self._numbers)),
+            "figures": figures,
             "by_seconds": self.by_seconds(),
             "most_confused": self.most_confused(),
         }

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ from urllib.parse import urlsplit
 
 lazy import psycopg
 
-from ..config.errors import SpeakerdError
+from ..config.errors import SpeakerdError, UnavailableError
 
 _APPLICATION_ID = int.from_bytes(b"spkd")
 _LOCK_PATIENCE_S = 60
+_ERASE_PATIENCE_S = 10
+_PERSONAL_TABLES = ["speakers", "clips", "voiceprints", "members", "cohorts"]
 _CHECKED_BYTES = 256 << 20  # a larger file takes too long to check each time that it is opened
 
 
@@ -34,9 +37,8 @@ class Database(ABC):
             with self._lock:
                 yield
         except self._errors as error:
-            raise SpeakerdError(
-                f"cannot use the bank at {self.name}: {' '.join(str(error).split())}"
-            ) from None
+            kind = UnavailableError if self._may_pass(error) else SpeakerdError
+            raise kind(f"cannot use the bank at {self.name}: {' '.join(str(error).split())}") from None
 
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self._using():
@@ -59,6 +61,10 @@ class Database(ABC):
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    @abstractmethod
+    def _may_pass(self, error: Exception) -> bool:
+        """Whether trying again later may succeed."""
 
     @abstractmethod
     def _execute(self, sql: str, values: Sequence[object]) -> Any: ...
@@ -103,6 +109,9 @@ class Sqlite(Database):
             # EXTRA: a commit also survives a power cut just after it.
             for pragma in ("foreign_keys = ON", "secure_delete = ON", "synchronous = EXTRA"):
                 self.query(f"PRAGMA {pragma}")
+
+    def _may_pass(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
     def _execute(self, sql: str, values: Sequence[object]) -> Any:
         return self._connection.execute(sql, values)
@@ -151,11 +160,19 @@ class Postgres(Database):
         with self._using():
             try:
                 self._connection = psycopg.connect(
-                    url, autocommit=True, connect_timeout=5, keepalives_idle=10, tcp_user_timeout=15000
+                    url,
+                    autocommit=True,
+                    client_encoding="UTF8",
+                    connect_timeout=5,
+                    keepalives_idle=10,
+                    tcp_user_timeout=15000,
                 )
             except psycopg.ProgrammingError:  # its text quotes the URL
                 raise SpeakerdError("give the bank as postgresql://USER:PASSWORD@HOST/DATABASE") from None
             self.query("SET search_path = speakerd")
+
+    def _may_pass(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.OperationalError)
 
     def _execute(self, sql: str, values: Sequence[object]) -> Any:
         return self._connection.execute(sql.replace("?", "%s"), values, binary=True)
@@ -171,12 +188,42 @@ class Postgres(Database):
         return int(self.query("SELECT version FROM speakerd.format")[0][0])
 
     def initialise(self, version: int) -> None:
-        self.query("CREATE SCHEMA IF NOT EXISTS speakerd")
+        # Even with IF NOT EXISTS, this would need a right that the owner of a ready-made schema lacks.
+        if not self.query("SELECT 1 FROM pg_namespace WHERE nspname = 'speakerd'"):
+            self.query("CREATE SCHEMA speakerd")
         self.query(f"CREATE TABLE format AS SELECT {version} AS version")
 
     def erase_deleted(self) -> None:
-        """Frees the rows. The server's log and backups are beyond our reach."""
-        self.query("VACUUM speakers, clips, voiceprints, members, cohorts")
+        """Writes the tables anew, as a plain VACUUM leaves deleted rows' bytes in their pages.
+
+        The server's log and backups are beyond our reach.
+        """
+        self._outwait_older_snapshots()
+        files = "SELECT pg_relation_filenode(name::regclass) FROM unnest(?::text[]) AS name"
+        before = self.query(files, _PERSONAL_TABLES)
+        self.query(f"SET lock_timeout = '{_ERASE_PATIENCE_S}s'")
+        try:
+            self.query(f"VACUUM (FULL, ANALYZE) {', '.join(_PERSONAL_TABLES)}")
+        finally:
+            self.query("RESET lock_timeout")
+        if set(before) & set(self.query(files, _PERSONAL_TABLES)):  # passed over with only a warning
+            raise SpeakerdError(f"only the owner of the tables in {self.name} can rewrite them")
+
+    def _outwait_older_snapshots(self) -> None:
+        """The server keeps a deleted row for as long as any transaction or standby may still see it."""
+        ((now,),) = self.query("SELECT pg_current_xact_id()::xid::text")
+        older = """
+            SELECT 1 FROM (
+                SELECT backend_xmin FROM pg_stat_activity
+                    WHERE pid <> pg_backend_pid() AND (datname = current_database() OR datname IS NULL)
+                UNION ALL SELECT xmin FROM pg_replication_slots
+                UNION ALL SELECT pg_snapshot_xmin(pg_current_snapshot())::xid
+            ) AS held (since) WHERE age(since) > age(?::text::xid)"""
+        deadline = time.monotonic() + _ERASE_PATIENCE_S
+        while self.query(older, now):
+            if time.monotonic() > deadline:
+                raise SpeakerdError(f"an older transaction on {self.name} still sees the deleted rows")
+            time.sleep(0.05)
 
 
 def open_database(location: Path | str, *, create: bool) -> Database:

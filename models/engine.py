@@ -42,6 +42,8 @@ class Engine:
         cuts = listen(listeners, self.scorer.recogniser.gate, most_blocks, patient=patient)
         self._recognise((sessions[index], cut) for index, cut in cuts)
         self.blocks_heard += (sum([each.position for each in listeners]) - before) // BLOCK_FRAMES
+        for session in sessions:
+            session.pass_time(session.listener.position)
         return [session for session in sessions if session.listener.is_behind]
 
     def advance(self, sessions: Sequence[Session]) -> None:
@@ -96,7 +98,7 @@ class Engine:
             if claim := session.verifier.claim:
                 is_known = (claim.speaker in known_before, claim.speaker in session.roster.panel.places)
                 if any(is_known) and not (all(is_known) and claim.speaker in unchanged):
-                    session.verifier.attempts.start()
+                    session.start_voice()
                     affected.append(session)
         self._answer_claims(affected)
 
@@ -123,6 +125,7 @@ class Engine:
         """Gives the cut that calls for a look, if any does."""
         while chunks:
             chunk, cut = chunks.popleft()
+            session.pass_time(max(cut.made_at, session.now))
             if cut.discards_earlier:
                 session.discard_evidence()
             if chunk[FRAMES]:

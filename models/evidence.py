@@ -73,6 +73,15 @@ class Evidence:
     def _settled_frames(self) -> int:
         return self._recent - self._voice
 
+    @property
+    def can_compare(self) -> bool:
+        return self._settled_frames >= _LEAST_SETTLED
+
+    @property
+    def is_recent_checkable(self) -> bool:
+        """Whether the recent speech is long enough to be tested alone, or to weigh in the voice's score."""
+        return self.recent_frames >= max(min(FRAMES_PER_SECOND, self._settled_frames), 1)
+
     def add(self, chunk: Floats) -> None:
         start = max(self._turn, self._recent)
         self._parts[start] = chunk.copy() if start == self._now else added(self._parts[start], chunk)

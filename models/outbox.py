@@ -30,7 +30,7 @@ class Outbox:
     def __init__(self, address: Address, model: str, publish: Publish) -> None:
         self._feed, self._stream = address
         self._model, self._publish = model, publish
-        self._session, self._seq = uuid.uuid4().hex, 0
+        self.session, self._seq = uuid.uuid4().hex, 0
 
     def send(self, kind: type[Message], **fields: Any) -> None:
         self._seq += 1
@@ -39,7 +39,7 @@ class Outbox:
             kind(
                 feed=self._feed,
                 stream=self._stream,
-                session=self._session,
+                session=self.session,
                 seq=self._seq,
                 time=time,
                 **fields,

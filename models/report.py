@@ -1,6 +1,6 @@
 """What the daemon would say about a recording, and a verdict on all of its speech."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,14 +14,29 @@ from ..dsp.files import Recording
 from ..dsp.pcm import AudioFormat
 from ..dsp.types import Floats, Mask
 from . import rules
+from .attempts import Attempts
 from .engine import Engine
-from .evidence import added
-from .outbox import seconds
+from .evidence import Rows, added
+from .outbox import Span, seconds
 from .rules import Heard, Naming
 from .session import Session
-from .verifier import Attempts
 
 FILE_FEED = "file"
+
+# When a recording holds someone else too. Chosen on the dev speakers, joined with strangers and alone.
+_OTHER_VOICE_LLR, _OTHER_VOICE_DROP = 2.0, 5.0  # a stretch scores under this, and so far under the best one
+_OTHER_VOICE_SHARE, _OTHER_VOICE_FRAMES = 0.2, 100  # and such stretches make up this much of the speech
+
+
+def _holds_another_voice(pieces: Iterable[Heard], speaker: str) -> bool:
+    pieces = [each for each in pieces if each.is_enough]
+    frames = np.array([each.frames for each in pieces])
+    # A large bank scores only the likely speakers, so one who is missing was not likely.
+    ratios = np.array(
+        [-np.inf if (at := s.panel.places.get(speaker)) is None else s.scores.ratio[at] for s in pieces]
+    )
+    is_other = ratios < min(_OTHER_VOICE_LLR, ratios.max(initial=-np.inf) - _OTHER_VOICE_DROP)
+    return bool(frames[is_other].sum() >= max(_OTHER_VOICE_FRAMES, _OTHER_VOICE_SHARE * frames.sum()))
 
 
 class Report(Session):
@@ -43,6 +58,8 @@ class Report(Session):
         self.whole: Heard | None = None
         self.error: SpeakerdError | None = None
         self._claims = Attempts(settings.false_accept_rate)
+        self._stretches: dict[int, Heard] = {}  # pieces of the speech that were scored alone, by their start
+        self._whole_turns: list[Heard] = []
         self.accepted = np.zeros(len(self.roster.panel.speakers), bool)  # at any point
 
     def discard_evidence(self) -> None:
@@ -53,14 +70,26 @@ class Report(Session):
         super().add(chunk, cut)
         self.total = chunk.copy() if self.total is None else added(self.total, chunk)
 
-    def change_speaker(self) -> None:
-        super().change_speaker()
-        self._claims.start()
+    def look(self, rows: Rows, heard: Mapping[int, Heard], *, ends_turn: bool) -> None:
+        if rows.recent is not None:
+            self._stretches[self._recent_start] = heard[rows.recent]
+        elif rows.turn is not None and not self.evidence.can_compare:
+            self._stretches[self._turn_start] = heard[rows.turn]
+        super().look(rows, heard, ends_turn=ends_turn)
+
+    def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
+        super().identify(turn, recent, span, final=final)
+        if final:
+            self._whole_turns.append(turn)
+
+    def start_voice(self) -> None:
+        super().start_voice()
+        self._claims.start_voice(self.now)
 
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
         super().verify(voice, recent)
         if self.wants_everyone and voice and voice.is_enough:
-            self._claims.judge(voice, recent, slice(None))
+            self._claims.judge(None, voice, recent, self.now)
             self.accepted |= self._claims.is_accepted
         else:
             self._claims.is_accepted = False
@@ -90,7 +119,12 @@ class Report(Session):
         rate_each = self._settings.false_name_rate / max(len(self.roster.panel.speakers), 1)
         naming = rules.name(self.whole, lambda _: rate_each, min(named, key=str) if len(named) == 1 else None)
         # A conversation has no one speaker, however much one of them says.
-        return Naming("unknown", None, naming.score, naming.runner_up) if len(named) > 1 else naming
+        divisions = (self._stretches.values(), self._whole_turns)
+        if len(named) > 1 or any(
+            naming.speaker and _holds_another_voice(each, naming.speaker) for each in divisions
+        ):
+            return Naming("unknown", None, naming.score, naming.runner_up)
+        return naming
 
     def summary(self) -> dict[str, Any]:
         summary = asdict(self.naming) | {

@@ -78,16 +78,14 @@ class Heard:
         return place is not None and bool(self.scores.ratio[place] < self.doubt_line(was_doubted=False))
 
 
-def _threshold(scores: Scores, rate: float, is_held: Mask | bool) -> Floats:
-    needed = -math.log10(rate) - _SLACK_DECADES * is_held
+def _threshold(scores: Scores, rate: Any, is_held: Mask | bool) -> Floats:
+    needed = -np.log10(rate, dtype=np.float32) - _SLACK_DECADES * is_held
     threshold: Floats = scores.ratio + (needed - scores.rarity) * scores.ratio_per_decade
     return np.maximum(threshold, _LEAST_RATIO)
 
 
-def accept_thresholds(scores: Scores, rate: float, attempt: int, accepted: Mask | bool) -> Floats:
-    """Each new claim or new voice on a stream is one more `attempt`, from 1. Their shares sum to 1."""
-    share = 0.8 if attempt == 1 else 0.2 / (attempt * (attempt - 1))
-    return _threshold(scores, rate * share * _ACCEPT_SHARE, accepted)
+def accept_thresholds(scores: Scores, rate: Any, accepted: Mask | bool) -> Floats:
+    return _threshold(scores, rate * _ACCEPT_SHARE, accepted)
 
 
 def verdict(ratio: float, threshold: float) -> VerificationDecision:

@@ -1,5 +1,6 @@
 """One stream from start to end: its audio, its evidence, and the two questions asked of it."""
 
+import math
 from collections.abc import Mapping
 
 from ..config.settings import Settings
@@ -12,6 +13,11 @@ from .outbox import Address, Outbox, Publish, Span
 from .rules import Heard
 from .scorer import Question, Scorer
 from .verifier import Verifier
+
+VOICE_LIFETIME_FRAMES = 120 * FRAMES_PER_SECOND  # without their speech, after which a voice is forgotten
+
+_MOMENT_S = 0.5  # of unheard audio; too short to say anything in
+_TOLERATED_LOSS = 0.25  # seconds that may go unheard for each one that is heard
 
 
 class Session:
@@ -26,9 +32,45 @@ class Session:
         self.verifier = Verifier(self.outbox, settings.false_accept_rate)
         self._turn_start = self._voice_start = self._recent_start = self._end = 0
         self._searched_frames = 0.0
+        self._checked_end = self.now = 0
+        self.expires_at = math.inf  # the position at which the voice is forgotten
+        self._waited_frames = self._unheard_s = self._unheard_at_s = 0.0
 
     def discard_evidence(self) -> None:
         self.evidence = Evidence()
+
+    def pass_time(self, now: int) -> None:
+        self.now = now
+        if now > self.expires_at:
+            self.forget_voice("voice_expired")
+
+    def wait(self, seconds: float) -> bool:
+        """Count time in which the sender sent nothing. Tells whether the voice is due to be forgotten."""
+        self._waited_frames += seconds * FRAMES_PER_SECOND
+        self.expires_at -= seconds * FRAMES_PER_SECOND
+        return self.listener.position > self.expires_at
+
+    def bridge(self, seconds: float) -> None:
+        """Count a gap that the sender's timestamps show, which `wait` may have counted already."""
+        counted = min(self._waited_frames, seconds * FRAMES_PER_SECOND)
+        self._waited_frames -= counted
+        self.expires_at += counted
+        self.listener.bridge(seconds)
+
+    def miss(self, seconds: float) -> bool:
+        """Count audio that could not be heard. Tells whether that is lately more than a moment."""
+        heard_s, self._unheard_at_s = self.listener.heard_s - self._unheard_at_s, self.listener.heard_s
+        self._unheard_s = max(self._unheard_s - _TOLERATED_LOSS * heard_s, 0) + seconds
+        if is_too_much := self._unheard_s > _MOMENT_S:
+            self._unheard_s = 0
+        return is_too_much
+
+    def forget_voice(self, reason: str) -> None:
+        """The speech so far no longer vouches for whoever is there now."""
+        self.identifier.abandon()
+        self.evidence, self.expires_at = Evidence(), math.inf
+        self.start_voice()
+        self.verifier.withdraw(reason)
 
     def add(self, chunk: Floats, cut: Cut) -> None:
         if not self.evidence.turn_frames:
@@ -36,9 +78,13 @@ class Session:
         if not self.evidence.recent_frames:
             self._recent_start = cut.start
             if not self.evidence.voice_frames:
-                self._voice_start = cut.start
+                self._voice_start = self._checked_end = cut.start
+                self._renew_voice(cut.start)
         self._end = cut.end
         self.evidence.add(chunk)
+
+    def _renew_voice(self, spoke_at: int) -> None:
+        self.expires_at, self._waited_frames = spoke_at + VOICE_LIFETIME_FRAMES, 0
 
     @property
     def _must_search(self) -> bool:
@@ -73,8 +119,10 @@ class Session:
                     self.identifier.end_at_settled()
                 turn, self._turn_start, self._searched_frames = recent, self._recent_start, 0
                 self.evidence.split_turn()
+        if self.evidence.is_recent_checkable and (has_changed or same_voice is None or same_voice >= 0):
+            self._renew_voice(self._end)
         if has_changed:
-            voice, recent, self._voice_start = turn, None, self._turn_start
+            voice, recent, self._voice_start, self._checked_end = turn, None, self._turn_start, self._end
             self.evidence.start_over()
             self.change_speaker()
         if self.roster.gives_names:
@@ -86,23 +134,28 @@ class Session:
         if ends_turn:
             self.evidence.end_turn()
 
+    def start_voice(self) -> None:
+        self.verifier.attempts.start_voice(self.now)
+
     def change_speaker(self) -> None:
+        self.start_voice()
         self.verifier.change_speaker(self._voice_span)
 
     @property
     def _voice_span(self) -> Span:
-        return Span(self.evidence.voice_frames, self._voice_start, self._end)
+        return Span(self.evidence.voice_frames, self._voice_start, self._checked_end)
 
     def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
         self.identifier.hear(turn, recent, span, len(self.roster.panel.speakers), final=final)
 
     def verify(self, voice: Heard | None, recent: Heard | None) -> None:
-        self.verifier.hear(voice, recent, self._voice_span, self.roster.panel)
+        if self.evidence.is_recent_checkable:
+            self._checked_end = self._end
+        self.verifier.hear(voice, recent, self._voice_span, self.roster.panel, self.now)
 
     def abandon(self, reason: str) -> None:
         """Make the decisions final without having heard the rest."""
-        self.identifier.abandon()
-        self.verifier.withdraw(reason)
+        self.forget_voice(reason)
         self.verifier.finish()
 
     def finish(self) -> None:

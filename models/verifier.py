@@ -1,13 +1,10 @@
 """Whether one stream's voice is that of the claimed speaker."""
 
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
 
 from ..config.messages import Claim, Verification, VerificationDecision
-from ..dsp.types import Floats
 from . import rules
+from .attempts import Attempts
 from .outbox import Outbox, Span
 from .rules import Heard, Panel
 
@@ -18,31 +15,6 @@ class _Answer:
     score: float | None = None
     threshold: float | None = None
     reason: str | None = None
-
-
-class Attempts:
-    """How one claim stands on a stream, or each of a whole panel's as if it were the only one."""
-
-    def __init__(self, false_accept_rate: float) -> None:
-        self._rate, self._count = false_accept_rate, 0
-        self.start()
-
-    def start(self) -> None:
-        """For another claim, voice or voiceprint. It counts once it has been judged."""
-        self._is_counted = False
-        self.is_accepted: Any = np.False_
-        self._is_doubted: Any = np.False_
-
-    def judge(self, voice: Heard, recent: Heard | None, places: int | slice) -> Floats:
-        """Gives the thresholds of those places in the panel."""
-        self._count += not self._is_counted
-        self._is_counted = True
-        if recent:
-            self._is_doubted = recent.scores.ratio[places] < recent.doubt_line(self._is_doubted)
-        scores = voice.scores[places]
-        thresholds = rules.accept_thresholds(scores, self._rate, self._count, self.is_accepted)
-        self.is_accepted = (scores.ratio >= thresholds) & ~self._is_doubted
-        return thresholds
 
 
 class Verifier:
@@ -60,35 +32,41 @@ class Verifier:
     def set_claim(self, claim: Claim) -> None:
         """The next `hear` answers it, even if the claim is a repeat."""
         if self.claim is None or self.claim.speaker != claim.speaker:
+            if self._is_accepted:
+                self._answer = _Answer("inconclusive", reason="claim_replaced")
+                self._send(final=True)
             self._answer = None
-            self.attempts.start()
+            self.attempts.start_claim()
         self.claim, self._is_answered = claim, False
 
     def change_speaker(self, span: Span) -> None:
         self._span = span
-        self.attempts.start()
-        self.withdraw("speaker_changed")
+        if self._is_accepted:
+            self.withdraw("speaker_changed")
 
     def withdraw(self, reason: str) -> None:
-        if self._is_accepted:
-            self._tell(_Answer("inconclusive", reason=reason))
+        """Take back an accept, or tell a claim that awaits more speech why it must start over."""
+        before = self._answer
+        if before and before.decision not in ("reject", "not_enrolled") and before.reason != reason:
+            self._is_answered = False
+            self._tell(_Answer("inconclusive" if self._is_accepted else before.decision, reason=reason))
 
-    def hear(self, voice: Heard | None, recent: Heard | None, span: Span, known: Panel) -> None:
+    def hear(self, voice: Heard | None, recent: Heard | None, span: Span, known: Panel, now: int) -> None:
         if self.claim is None:
             return
         self._span = span
         if self.claim.speaker not in known.places:
             self._tell(_Answer("not_enrolled", reason="forgotten" if self._is_accepted else None))
         elif voice and voice.is_enough:
-            self._tell(self._judge(self.claim.speaker, voice, recent))
+            self._tell(self._judge(self.claim.speaker, voice, recent, now))
         elif self._is_accepted:
             self._tell(_Answer("inconclusive", reason="not_speech"))
         else:
             self._tell(_Answer("not_enough_speech"))
 
-    def _judge(self, speaker: str, voice: Heard, recent: Heard | None) -> _Answer:
-        place = voice.panel.places[speaker]
-        ratio, threshold = float(voice.scores.ratio[place]), float(self.attempts.judge(voice, recent, place))
+    def _judge(self, speaker: str, voice: Heard, recent: Heard | None, now: int) -> _Answer:
+        ratio = float(voice.scores.ratio[voice.panel.places[speaker]])
+        threshold = float(self.attempts.judge(speaker, voice, recent, now))
         decision, reason = rules.verdict(ratio, threshold), None
         if decision == "accept" and not self.attempts.is_accepted:
             decision, reason = "inconclusive", "recent_speech_differs"

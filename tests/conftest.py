@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from speakerd.cli.enroll import Enrolling
 from speakerd.cli.recognise import load_engine
 from speakerd.client import Client
 from speakerd.config.settings import Settings
-from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process
+from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port
 from support.speech import People
 
 CORPUS = os.environ.get("SPEAKERD_CORPUS")
@@ -127,3 +129,29 @@ async def client(broker):
     async with Client(broker.url) as connected:
         await connected.subscribe()
         yield connected
+
+
+@pytest.fixture
+def postgres():
+    """Gives its URL, the function that starts and stops it, and its data folder."""
+    if not (found := sorted(Path("/usr/lib/postgresql").glob("*/bin"))):
+        pytest.skip("needs PostgreSQL")
+    owner, port = "postgres" if os.geteuid() == 0 else None, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        if owner:
+            shutil.chown(folder, owner)
+
+        def control(action, check=True):
+            options = (
+                f"-h 127.0.0.1 -p {port} -k {folder} -F"
+                if action == "start"
+                else "-A trust -U speakerd -N -E UTF8"
+            )
+            arguments = ["-m", "immediate"] if action == "stop" else ["-o", options, "-l", f"{folder}/log"]
+            program = [found[-1] / "pg_ctl", action, "-w", "-D", f"{folder}/data", *arguments]
+            subprocess.run(program, user=owner, cwd=folder, check=check, stdout=subprocess.DEVNULL)
+
+        control("init")
+        control("start")
+        yield f"postgresql://speakerd:hunter2@127.0.0.1:{port}/postgres", control, Path(folder, "data")
+        control("stop", check=False)

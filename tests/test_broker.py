@@ -7,11 +7,16 @@ import logging
 import signal
 import subprocess
 from importlib.resources import files
+from unittest.mock import patch
 
 import pytest
 
-from speakerd.client import Client
-from support.processes import BrokerProcess, speakerd
+from speakerd.client import Client, SpeakerdError
+from speakerd.config.broker import Broker
+from speakerd.daemon import packets
+from speakerd.daemon.mqtt import Connection
+from support.processes import BrokerProcess, free_port, speakerd
+from support.relay import relayed
 from support.speech import by_phone, call, hear_to_end, hear_until, next_payload, synthetic, wire
 from support.wire import mqtt
 
@@ -44,7 +49,7 @@ async def test_decisions_that_waited_for_a_killed_broker_are_delivered(daemon, b
         await client.subscribe()
         process.process.send_signal(signal.SIGCONT)
         last = (await hear_to_end(client)).verifications[-1]
-        assert (last.decision, last.final) == ("accept", True)
+        assert (last.decision, last.reason, last.final) == ("inconclusive", "broker_lost", True)
         await call(client, "next", by_phone(synthetic("rms")), speed=100)
         assert set((await hear_to_end(client)).names) == {"rms"}
 
@@ -63,6 +68,102 @@ async def test_a_frozen_broker_is_noticed_and_the_call_goes_on_after_it(daemon, 
     await stream.end()
     last = (await hear_to_end(client)).verifications[-1]
     assert (last.decision, last.session) == ("accept", session)
+
+
+async def test_the_client_reconnects_and_owns_up_to_lost_audio(daemon, bank, broker):
+    daemon(bank)
+    async with relayed(broker.port) as relay, Client(relay.url) as client:
+        stream = client.stream("test", "cut")
+        await client.subscribe()
+        await stream.claim("slt")
+        await stream.send(wire(by_phone(synthetic("slt"))))
+        await hear_until(client, lambda heard: "accept" in {each.decision for each in heard.verifications})
+        relay.cut()
+        await stream.end()
+        heard = await hear_to_end(client)
+    assert "audio_lost" in {each.reason for each in heard.verifications}
+    assert heard.verifications[-1].decision != "accept"
+
+
+async def test_the_client_gives_up_on_a_broker_that_stays_away(broker, monkeypatch):
+    monkeypatch.setattr("speakerd.client.connection._RECONNECT_S", 0.5)
+    async with Client(broker.url) as client:
+        broker.kill()
+        for waiting in (anext(client.messages()), client.stream("test").end()):
+            with pytest.raises(SpeakerdError, match="no connection"):
+                await waiting
+
+
+@pytest.mark.parametrize("is_reboot", [False, True])
+async def test_the_will_of_a_half_open_connection_leaves_the_status_online(start, bank, broker, is_reboot):
+    async with relayed(broker.port) as relay, mqtt(broker) as watcher:
+        process = start("run", "--bank", bank, "--broker", relay.url)
+        await asyncio.to_thread(process.wait_for_log, "connected to")
+        half_open = relay.cut(tells_server=False)
+        if is_reboot:
+            process.stop(signal.SIGKILL)
+            process = start("run", "--bank", bank, "--broker", broker.url)
+        await asyncio.to_thread(process.wait_for_log, "connected to", 2 - is_reboot)
+        for each in half_open:  # as the broker's keep-alive would, 45 s later
+            each.abort()
+        await asyncio.sleep(1)
+        await watcher.subscribe("speakerd/status/main")
+        assert await next_payload(watcher, "#") == b"online"
+
+
+async def test_a_message_that_the_broker_hangs_up_on_is_given_up(start, bank, needs, tmp_path):
+    needs("mosquitto")
+    broker = BrokerProcess(tmp_path, "allow_anonymous true\nmax_packet_size 700").start()
+    rooms = {room: {"listen": free_port(), "upstream": free_port()} for room in ("hall", "kitchen")}
+    try:
+        env = {"SPEAKERD_HOME_ASSISTANT": "true", "SPEAKERD_WYOMING": json.dumps(rooms)}
+        process = start("run", "--bank", bank, "--broker", broker.url, env=env)
+        process.wait_for_log("gave up a message", 2)
+        process.wait_for_log("connected to", process.log.rpartition("gave up")[0].count("connected to") + 1)
+        connections = process.log.count("connected to")
+        async with Client(broker.url) as client:
+            await client.subscribe()
+            await client.publish("homeassistant/status", b"online", 1)
+            await call(client, "one", by_phone(synthetic("rms")), speed=4)
+            assert set((await hear_to_end(client)).names) == {"rms"}
+    finally:
+        broker.kill()
+    assert connections == process.log.count("connected to") < 8
+    assert "homeassistant/device/speakerd_hall" in process.log
+
+
+def test_a_broker_that_keeps_no_retained_messages_is_named_as_the_cause(bank, needs, tmp_path):
+    needs("mosquitto")
+    broker = BrokerProcess(tmp_path, "allow_anonymous true\nretain_available false").start()
+    try:
+        result = speakerd("run", "--bank", bank, "--broker", broker.url)
+    finally:
+        broker.kill()
+    assert (result.returncode, "retain_available" in result.stderr.splitlines()[-1]) == (2, True)
+
+
+async def test_a_refused_client_id_points_to_the_keep_alive():
+    """mosquitto has answered so since 2.0.12, which is later than Debian 12's, so this broker is a mock."""
+    async with await asyncio.start_server(lambda _, w: w.write(b"\x20\x02\x00\x02"), "127.0.0.1") as server:
+        with pytest.raises(SpeakerdError, match="max_keepalive"):
+            await Connection(Broker(port=server.sockets[0].getsockname()[1]), "status").run()
+        server.abort_clients()
+
+
+async def test_the_managed_brokers_limits_are_kept(broker):
+    connection = Connection(Broker(port=broker.port), "status")
+    for index in range(20):
+        connection.handle(f"topic/{index}", print)
+    for _ in range(500):
+        connection.publish("out", b"")
+    with patch.object(packets, "subscribe", wraps=packets.subscribe) as subscribe:
+        running = asyncio.create_task(connection.run())
+        await connection.online.wait()
+    assert [len(each.args[0]) for each in subscribe.call_args_list] == [8, 8, 5]
+    assert len(connection.outgoing.in_flight) == 100
+    await connection.delivered()
+    assert not connection.outgoing.waiting
+    running.cancel()
 
 
 async def test_a_client_that_lost_the_broker_leaves_no_stray_traceback(broker, caplog, monkeypatch):
@@ -185,4 +286,7 @@ async def test_the_example_access_list_keeps_the_roles_apart(guarded, start, ban
         )
         await admin.publish("speakerd/admin/main/list", b"", 1)
         assert json.loads(await next_payload(admin, "#"))["speakers"] == ["awb", "rms", "slt"]
-        assert len(producer.messages) == 0
+        assert [(await anext(producer.messages)).topic.value, len(producer.messages)] == [
+            "speakerd/status/main",
+            0,
+        ]

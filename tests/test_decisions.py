@@ -12,6 +12,7 @@ from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
 from speakerd.dsp.files import Recording, read_recording
 from speakerd.models import rules, scorer
+from speakerd.models.attempts import Attempts
 from speakerd.models.calibration import Scores
 from speakerd.models.catalogue import Catalogue
 from speakerd.models.engine import Engine
@@ -172,14 +173,27 @@ def test_every_claim_reports_what_single_claims_would_get(engine, people):
         )
 
 
-def test_further_claims_share_one_false_accept_rate():
-    at_the_anchor = Scores(np.float32(10), np.float32(2), np.float32(1))  # one decade for each unit of score
-    spent = [
-        10.0 ** -(rules.accept_thresholds(at_the_anchor, 0.01, attempt, False) - 8)
-        for attempt in range(1, 500)
-    ]
-    assert spent == sorted(spent, reverse=True)
-    assert sum(spent) <= 1.26 * spent[0] < 0.01
+def test_further_claims_share_one_false_accept_rate_however_slowly_they_come():
+    attempts = Attempts(0.01)
+    shares = [attempts.share(str(name), now=name * 30_000) for name in range(500)]
+    assert shares == sorted(shares, reverse=True)
+    assert 0.99 < sum(shares) <= 1
+
+
+def test_names_are_forgotten_two_minutes_after_the_voice_that_they_were_tried_on():
+    attempts = Attempts(0.01)
+    first, *_ = (attempts.share(name, now=0) for name in "abc")
+    attempts.start_voice(now=100)
+    assert attempts.share("a", now=6000) < first / 10
+    assert attempts.share("a", now=6200) == first
+
+
+@pytest.mark.parametrize("pause_s", [0, 1.5])
+def test_a_file_that_is_half_a_strangers_gets_no_name(engine, people, pause_s):
+    for name, take in itertools.product(["ann", "bob", "cat", "dan"], range(3)):
+        pair = people.says(name, take), pause_s, people.says("stranger", take)
+        reports = recognise([joined(*pair), joined(*pair[::-1])], engine, SETTINGS)
+        assert [each.naming.decision for each in reports] == ["unknown"] * 2, (name, take)
 
 
 def test_trying_other_claims_first_raises_the_threshold(engine, people):

@@ -8,6 +8,7 @@ import pytest
 from matplotlib.font_manager import findSystemFonts, fontManager
 from matplotlib.image import imread
 from scipy.optimize import brentq
+from scipy.stats import binomtest
 from sklearn.metrics import log_loss, roc_curve
 
 from speakerd.cli.demo import VOICES
@@ -15,7 +16,7 @@ from speakerd.config.errors import SpeakerdError
 from speakerd.config.loading import load_settings
 from speakerd.evaluation.charts import drawing
 from speakerd.evaluation.datasets import from_list, read_trials
-from speakerd.evaluation.metrics import Curve, cllr, most_permissive_equal_error, with_intervals
+from speakerd.evaluation.metrics import Curve, cllr, most_errors, most_permissive_equal_error, with_intervals
 from support.processes import free_port, json_lines, one_line_error, speakerd
 
 
@@ -45,6 +46,23 @@ def test_intervals_are_as_wide_as_the_spread_between_people():
     )
 
 
+def test_few_trials_get_an_exact_upper_bound():
+    for errors in (0, 1, 5):
+        assert most_errors(errors / 36, 36, 36) == pytest.approx(binomtest(errors, 36).proportion_ci().high)
+    assert most_errors(0, 3600, 36) == most_errors(0, 36, 36)
+
+
+def test_evaluate_flags_a_rate_over_the_limit_and_claims_no_certainty(tmp_path):
+    for name, voice in {"slt": "slt", "rms": "rms", "twin": "slt"}.items():
+        (tmp_path / name).mkdir()
+        for use, file in (("enrol", "enrol"), ("call", "test")):
+            (tmp_path / name / f"{file}.opus").symlink_to(VOICES / f"{voice}-{use}.opus")
+    result = speakerd("evaluate", tmp_path, "--html", tmp_path / "report.html")
+    assert "OVER THE LIMIT: impostors accepted at any moment, 33.33%" in result.stdout
+    assert re.search(r"not accepted at the end +0.00% +0.00% to 70.76%", result.stdout)
+    assert "over the limit of 1.00%" in (tmp_path / "report.html").read_text()
+
+
 def test_the_papers_threshold_is_the_most_permissive():
     assert most_permissive_equal_error(np.array([0.8, 0.9]), np.array([0.1, 0.3])) == pytest.approx(0.3)
 
@@ -57,6 +75,7 @@ def test_the_papers_threshold_is_the_most_permissive():
         b"\xef\xbb\xbfEnrol;Test;Label\r\n\r\na.wav;b.wav;TARGET\r\na.wav; c.wav ;Non-Target\r\n;;\r\n",
         "label\tfile1\tfile2\n1\ta.wav\tb.wav\n0\ta.wav\tc.wav\n".encode("utf-16"),
         b"notes,label,test,enrolment\nx,target,b.wav,a.wav\ny,nontarget,c.wav,a.wav",
+        b"Trials, January 2027\nby the fraud team,,\n\nenrol,test,target\na.wav,b.wav,1\na.wav,c.wav,0",
         b'"1","a.wav","b.wav",\r"0","a.wav","c.wav",\r',
     ],
 )
@@ -71,12 +90,13 @@ def test_trial_lists_as_people_save_them(data, tmp_path):
         "a.wav b.wav taget\na.wav c.wav target",
         "ann ann-b taget\nann bob target",
         "1 a.wav\n",
+        "My trials\n1 a.wav b.wav",
         "#REF!,a.wav,b.wav\n1,a.wav,c.wav",
     ],
 )
 def test_a_bad_first_line_is_not_taken_for_a_header(text, tmp_path):
     (tmp_path / "trials").write_text(text)
-    with pytest.raises(SpeakerdError, match="line 1"):
+    with pytest.raises(SpeakerdError, match=f"line 1.*{re.escape(text.splitlines()[0])}"):
         list(read_trials(tmp_path / "trials"))
 
 

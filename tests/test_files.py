@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from matplotlib.image import imsave
 
 from speakerd.cli.demo import VOICES
 from speakerd.cli.enroll import Enrolling
@@ -40,6 +41,8 @@ SAVED_AS = {
     "x.ulaw": "-f mulaw -ar 8000",
     "x.alaw": "-f alaw -ar 8000",
     "x.sln": "-f s16le -ar 8000",
+    "x.slin": "-f s16le -ar 8000",
+    "x.wav49": "-f wav -c:a libgsm_ms -ar 8000",
     "x.sln16": "-f s16le -ar 16000",
     "x.sln48": "-f s16le -ar 48000",
     "x.ul": "-ar 8000",
@@ -137,16 +140,46 @@ def test_each_empty_file_or_folder_gets_one_line_and_the_rest_are_done(bank, tmp
         assert "is empty" in line or "holds no audio" in line
 
 
-def test_an_unreadable_file_is_told_what_to_try(clean, needs, tmp_path):
-    needs("ffmpeg")
+def test_an_unreadable_file_is_told_what_to_try(clean, tmp_path):
     (raw := tmp_path / "x.raw").write_bytes(clean.read_bytes()[44:])
     with pytest.raises(SpeakerdError, match=r"name raw samples .*\.sln16"):
         read_recording(raw)
-    encode = ["ffmpeg", "-v", "error", "-i", clean, "-f", "mp3", "-id3v2_version", "0", "-ac"]
-    parts = [subprocess.check_output([*encode, channels, "-"]) for channels in "12"]
-    (joined := tmp_path / "joined.mp3").write_bytes(b"".join(parts))
-    with pytest.raises(SpeakerdError, match="channels change part-way"):
-        read_recording(joined)
+
+
+@pytest.mark.parametrize("second", ["", "-ac 2 -ar 44100", "-i cover.png -map 0 -map 1 -c:v copy"])
+def test_mp3s_joined_with_cat_are_read_whole(clean, engine, needs, second, tmp_path):
+    needs("ffmpeg")
+    imsave(tmp_path / "cover.png", np.random.default_rng(0).random((200, 200, 3)))
+    for name, options in (("1.mp3", ""), ("2.mp3", second)):
+        subprocess.run(
+            ["ffmpeg", "-v", "error", "-i", clean, *options.split(), name], cwd=tmp_path, check=True
+        )
+    (joined := tmp_path / "joined.mp3").write_bytes(
+        b"".join((tmp_path / f"{n}.mp3").read_bytes() for n in "12")
+    )
+    recording = read_recording(joined)
+    assert len(recording.samples) / recording.rate == pytest.approx(20, abs=0.5)
+    assert decide(joined, engine) == ("ann", ["ann"])
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "m4a", "flac"])
+def test_a_damaged_frame_is_passed_over(clean, engine, needs, suffix, tmp_path):
+    needs("ffmpeg")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", clean, path := tmp_path / f"x.{suffix}"], check=True)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 200] = b"\xff" * 200
+    path.write_bytes(data)
+    assert decide(path, engine) == ("ann", ["ann"])
+
+
+def test_a_file_with_seconds_of_damage_is_refused(clean, needs, tmp_path):
+    needs("ffmpeg")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", clean, path := tmp_path / "x.m4a"], check=True)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = b"\x55" * (len(data) // 2 - len(data) // 3)
+    path.write_bytes(data)
+    with pytest.raises(SpeakerdError, match="damaged"):
+        read_recording(path)
 
 
 def test_linked_folders_are_searched_once(tmp_path):

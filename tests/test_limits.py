@@ -182,6 +182,10 @@ async def test_a_reused_id_or_a_changed_claim_inherits_no_accept(daemon, bank, c
     first = await hear_to_end(client)
     assert "accept" in {each.decision for each in first.verifications if each.claim == "slt"}
     assert {each.decision for each in first.verifications if each.claim == "rms"} == {"reject"}
+    assert [(each.claim, each.decision) for each in first.verifications if each.final] == [
+        ("slt", "inconclusive"),
+        ("rms", "reject"),
+    ]
     await asyncio.sleep(STRAGGLER_S + 0.1)
     async with stream:
         await stream.claim("slt")
@@ -220,8 +224,8 @@ def test_what_waits_for_the_broker_is_bounded_and_final_decisions_go_last():
     connection = Connection(Settings().broker_address, "status")
     for index in range(100_000):
         connection.publish("topic", b"", is_passing=index % 10 > 0)
-    assert 80_000 <= connection.dropped <= 90_000
-    assert sum(not each.is_passing for each in connection._waiting) == 10_000
+    assert 80_000 <= connection.outgoing.dropped <= 90_000
+    assert sum(not each.is_passing for each in connection.outgoing.waiting) == 10_000
 
 
 async def test_logs_suit_journald_and_cannot_be_flooded(daemon, bank, broker, client):

@@ -2,17 +2,13 @@
 
 import asyncio
 import json
-import os
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from speakerd.cli.demo import VOICES
 from speakerd.models.store import RECOGNISERS
-from support.processes import free_port, json_lines, speakerd
+from support.processes import json_lines, speakerd
 from support.speech import (
     by_phone,
     call,
@@ -164,36 +160,10 @@ async def test_instances_share_the_feeds_and_notice_an_overlap(daemon, bank, cli
     assert "also serves" not in second.log
 
 
-@pytest.fixture
-def postgres():
-    """Gives its URL, and the function that starts and stops it."""
-    if not (found := sorted(Path("/usr/lib/postgresql").glob("*/bin"))):
-        pytest.skip("needs PostgreSQL")
-    owner, port = "postgres" if os.geteuid() == 0 else None, free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        if owner:
-            shutil.chown(folder, owner)
-
-        def control(action, check=True):
-            options = (
-                f"-h 127.0.0.1 -p {port} -k {folder} -F"
-                if action == "start"
-                else "-A trust -U speakerd -N -E UTF8"
-            )
-            arguments = ["-m", "immediate"] if action == "stop" else ["-o", options, "-l", f"{folder}/log"]
-            program = [found[-1] / "pg_ctl", action, "-w", "-D", f"{folder}/data", *arguments]
-            subprocess.run(program, user=owner, cwd=folder, check=check, stdout=subprocess.DEVNULL)
-
-        control("init")
-        control("start")
-        yield f"postgresql://speakerd:hunter2@127.0.0.1:{port}/postgres", control
-        control("stop", check=False)
-
-
 async def test_two_daemons_share_a_postgres_bank_and_outlive_it(
     daemon, postgres, bank, admin, client, people, tmp_path
 ):
-    url, control = postgres
+    url, control, _ = postgres
     daemon(url, admin_commands=True, feeds="one")
     second = daemon(url, instance="b", feeds="two")
     await admin.publish(

@@ -71,14 +71,14 @@ VOICE = excerpt(by_phone(synthetic("slt")), 1, 1.2)
 def test_payloads(streams, leaf, sample):
     feed = NativeFeed(streams)
     for at, payload in enumerate(damaged(sample)):
-        feed.route(f"speakerd/in/test/{at % 20}/{leaf}")(payload)
+        feed.route(f"speakerd/in/test/{at % 20}/{leaf}").handle(payload)
     assert streams.refusals["bad_message"]
     assert streams.live
 
 
 def test_topics(streams):
     for topic in damaged(b"speakerd/in/test/1/audio/s16le-16000"):
-        NativeFeed(streams).route(topic.decode(errors="replace"))(bytes(999))
+        NativeFeed(streams).route(topic.decode(errors="replace")).handle(bytes(999))
     assert streams.refusals["bad_message"] > 100
 
 
@@ -129,8 +129,9 @@ async def test_wyoming(streams):
 
 def reader_into(received):
     return packets.Reader(
-        lambda topic: lambda payload: received.append((topic, payload)),
-        lambda topic: received.append((topic, None)),
+        lambda topic: packets.Route(
+            lambda payload: received.append((topic, payload)), lambda: received.append((topic, None))
+        ),
         lambda kind, body: received.append((kind, body)),
     )
 

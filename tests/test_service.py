@@ -1,6 +1,7 @@
 """The daemon as a process: starting, stopping, bad messages and systemd."""
 
 import asyncio
+import os
 import signal
 import socket
 import subprocess
@@ -26,18 +27,59 @@ async def status_becomes(broker, wanted):
     return False
 
 
-async def test_sigterm_publishes_final_decisions_and_offline(daemon, bank, broker, client):
+async def test_sigterm_withdraws_the_accept_and_publishes_offline(daemon, bank, broker, client):
     process = daemon(bank)
     assert await status_becomes(broker, b"online")
     stream = client.stream("test", "open")
     await stream.claim("slt")
     await stream.send(wire(by_phone(synthetic("slt"))))
-    await hear_until(client, lambda heard: heard.names)
+    await hear_until(client, lambda heard: "accept" in {each.decision for each in heard.verifications})
     assert process.stop() == 0
     heard = await hear_to_end(client)
-    assert (heard.verifications[-1].decision, heard.verifications[-1].final) == ("accept", True)
+    last = heard.verifications[-1]
+    assert (last.decision, last.reason, last.final) == ("inconclusive", "shutdown", True)
     assert heard.states == [("ended", "shutdown")]
     assert await status_becomes(broker, b"offline")
+
+
+async def test_the_client_repeats_its_claim_and_pause_to_a_restarted_daemon(daemon, bank, client):
+    process, stream = daemon(bank), client.stream("test", "open")
+    await stream.claim("slt", "r-1")
+    await stream.pause()
+    await hear_until(client, lambda heard: heard.verifications)
+    process.stop()
+    await hear_to_end(client)
+    daemon(bank)
+    await hear_until(client, lambda heard: heard.verifications)
+    await stream.send(wire(by_phone(synthetic("rms"))))
+    await stream.resume()
+    await stream.send(wire(by_phone(synthetic("slt"))))
+    await stream.end()
+    heard = await hear_to_end(client)
+    last = heard.verifications[-1]
+    assert (set(heard.names), last.decision, last.request_id) == ({"slt"}, "accept", "r-1")
+
+
+def test_what_may_come_up_later_exits_with_a_status_that_systemd_retries(bank, broker):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        results = [
+            speakerd(
+                "run", "--broker", broker.url, "--bank", f"postgresql://u:secret@127.0.0.1:{free_port()}/d"
+            ),
+            speakerd(
+                "run",
+                "--broker",
+                broker.url,
+                "--bank",
+                bank,
+                env={"SPEAKERD_AUDIOSOCKET": str(taken.getsockname()[1])},
+            ),
+            # An address kept for documentation, which no interface has.
+            speakerd("run", "--broker", broker.url, "--bank", bank, env={"SPEAKERD_RTP": "192.0.2.1:5004"}),
+        ]
+    assert [each.returncode for each in results] == [os.EX_TEMPFAIL] * 3
+    assert not any("secret" in each.stderr or "Traceback" in each.stderr for each in results)
+    assert speakerd("run", "--bank", bank, env={"SPEAKERD_RTP": "nonsense"}).returncode == 2
 
 
 async def test_a_killed_daemon_is_reported_offline(daemon, bank, broker):
@@ -89,7 +131,8 @@ async def test_bad_messages_get_one_line_each_and_touch_no_stream(daemon, bank, 
         await good.claim("slt")
         await good.send(audio[:20001])
         for index, (leaf, payload, _) in enumerate(BAD_MESSAGES):
-            for stream in (f"bad-{index}", f"bad-{index}", "good"):
+            # So much unheard audio would rightly start the good stream over.
+            for stream in [f"bad-{index}"] * 2 + ["good"] * (len(payload) <= MAX_PAYLOAD_BYTES):
                 await client.publish(f"speakerd/in/test/{stream}/{leaf}", payload, 1)
         await client.publish("speakerd/in/too-short", b"", 1)
         await good.send(audio[20001:])
@@ -105,6 +148,7 @@ async def test_bad_messages_get_one_line_each_and_touch_no_stream(daemon, bank, 
         (line,) = (line for line in process.log.splitlines() if f"test/bad-{index}:" in line)
         assert cause in line
     assert "\x1b" not in process.log
+    assert [state for state, _ in heard.of("good").states].count("dropped") == len(BAD_MESSAGES) - 1
     disturbed, reference = (heard.of(name).verifications[-1] for name in ("good", "undisturbed"))
     assert (disturbed.decision, disturbed.score) == ("accept", pytest.approx(reference.score, abs=2e-3))
     assert bank.read_bytes() == before
@@ -140,6 +184,9 @@ def test_the_units_are_valid_and_hardened(needs, unit, tmp_path):
     needs("systemd-analyze")
     installed = tmp_path / unit.replace("@", "@one")
     installed.write_text((UNITS / unit).read_text().replace("/opt/speakerd/bin/speakerd", "/bin/true"))
+    assert "$" not in next(
+        line for line in installed.read_text().splitlines() if line.startswith("ExecStart")
+    )
     with installed.open("a") as file:
         file.write((UNITS / "microphone.conf").read_text())
     for check in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=20"]):

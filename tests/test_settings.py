@@ -54,6 +54,10 @@ def test_a_file_saved_on_windows_reads_the_same(from_toml):
         ("false_accept_rate = 5", "bad setting false_accept_rate"),
         ('prefix = "a/#"', "without / \\+ or #"),
         ('broker = "http://example"', "mqtt://"),
+        ('instance = ""', "bad setting instance"),
+        ('feeds = ["a/b"]', "bad setting feeds"),
+        ('features = "mfcc"', "bad setting features"),
+        ('feed.a.group = ""', "bad setting feed.a.group"),
         ("max_streams 3", "not valid TOML"),
     ],
 )

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import contextlib
 import hmac
 import socket
 import subprocess
+import time
 import uuid
 
 import numpy as np
@@ -15,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speakerd.dsp.files import Recording
 from support.processes import free_port
-from support.speech import excerpt, hear_to_end, hear_until, save, wire
+from support.speech import by_phone, excerpt, hear_to_end, hear_until, save, synthetic, wire
 from support.wire import audiosocket, frames, rtp, rtp_call, send_datagrams, twilio_call, wav_bytes
 
 
@@ -186,7 +188,7 @@ async def test_freeswitch_in_mono_and_stereo(daemon, real_bank, client, people, 
     for path, pieces in {
         "mono?rate=16000&claim=ann": frames(people.says("ann")),
         "second?rate=8000&channel=2": stereo,
-        "undeclared?rate=8000": stereo[:1],
+        "undeclared?rate=8000&ms=20": stereo[:1],
     }.items():
         async with connect(f"ws://127.0.0.1:{port}/freeswitch/{path}", proxy=None) as websocket:
             await websocket.send("any metadata")
@@ -196,6 +198,99 @@ async def test_freeswitch_in_mono_and_stereo(daemon, real_bank, client, people, 
     assert set(heard.of("mono").names) == set(heard.of("second").names) == {"ann"}
     assert heard.of("mono").verifications[-1].decision == "accept"
     assert "twice the expected size" in process.log
+
+
+async def test_freeswitch_is_let_in_and_web_pages_are_not(daemon, bank, port):
+    daemon(bank, websocket=port, websocket_hosts="PBX-side.example")
+
+    async def status(host, origin):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(
+            f"GET /freeswitch/1?rate=8000 HTTP/1.1\r\nHost:{host}\r\n"
+            "Upgrade:websocket\r\nConnection:upgrade\r\n"
+            f"Sec-WebSocket-Key:{'A' * 22}==\r\nSec-WebSocket-Version:13\r\nOrigin:{origin}\r\n\r\n".encode()
+        )
+        with contextlib.closing(writer):
+            return int((await reader.readline()).split()[1])
+
+    for host in ("127.0.0.1", "[::1]", "localhost", "pbx-side.example"):
+        assert await status(f"{host}:{port}", f"http://{host}:{port}") == 101, host
+    for host, origin in (
+        (f"rebound.example:{port}", f"http://rebound.example:{port}"),
+        (f"127.0.0.1:{port}", "http://127.0.0.1:3000"),
+        (f"127.0.0.1:{port}", "null"),
+        (f"127.0.0.1:{port}", "http://["),
+    ):
+        assert await status(host, origin) == 403, origin
+
+
+async def test_freeswitch_frames_may_be_longer_unless_their_pace_belies_it(daemon, bank, client, port):
+    process = daemon(bank, websocket=port)
+
+    async def stream(name, frame_ms, interval_s):
+        with contextlib.suppress(ConnectionClosed):
+            async with connect(
+                f"ws://127.0.0.1:{port}/freeswitch/{name}?rate=8000&claim=slt", proxy=None
+            ) as line:
+                began = time.monotonic()
+                for at, piece in enumerate(
+                    frames(linear(excerpt(by_phone(synthetic("slt")), 0, 6)), frame_ms)
+                ):
+                    await asyncio.sleep(began + at * interval_s - time.monotonic())
+                    await line.send(piece)
+
+    await asyncio.gather(stream("30", 30, 0.03), stream("40", 40, 0.04), stream("doubled", 40, 0.02))
+    heard = await hear_to_end(client, 3)
+    assert [heard.of(name).verifications[-1].decision for name in ("30", "40")] == ["accept"] * 2
+    assert heard.of("doubled").states[-1] == ("ended", "connection_lost")
+    assert heard.of("doubled").verifications[-1].decision != "accept"
+    assert "the rate or the mix is wrong" in process.log
+
+
+@pytest.mark.parametrize("feed", ["audiosocket", "freeswitch"])
+async def test_a_quiet_call_stays_open_and_a_broken_one_loses_its_accept(daemon, bank, client, port, feed):
+    daemon(bank, stream_idle_s=0.5, **{"websocket" if feed == "freeswitch" else feed: port})
+    call_id, pieces = uuid.uuid4(), frames(linear(by_phone(synthetic("slt"))))
+    if feed == "audiosocket":
+        _, line = await asyncio.open_connection("127.0.0.1", port)
+        line.write(audiosocket(0x01, call_id.bytes))
+    else:
+        line = await connect(f"ws://127.0.0.1:{port}/freeswitch/{call_id}?rate=8000", proxy=None)
+    await client.stream(feed, str(call_id)).claim("slt")
+    await asyncio.sleep(6)  # past the time that a connection has to name its call, too
+    for piece in pieces:
+        line.write(audiosocket(0x10, piece)) if feed == "audiosocket" else await line.send(piece)
+    heard = await hear_until(
+        client, lambda heard: "accept" in {each.decision for each in heard.verifications}
+    )
+    assert heard.states == [("started", None)]
+    line.write(audiosocket(0x42)) if feed == "audiosocket" else line.transport.abort()
+    last = (await hear_to_end(client)).verifications[-1]
+    assert (last.decision, last.reason, last.final) == ("inconclusive", "connection_lost", True)
+    line.transport.abort()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-ar 44100 -ac 1 -af arealtime=speed=4",
+        "-ar 44100 -ac 2 -af arealtime=speed=4",
+        "-ac 1 -af aresample=44100,asetnsamples=160,arealtime",
+        "-ac 1 -af aresample=8000,arealtime -payload_type 11",
+    ],
+)
+async def test_l16_from_ffmpeg_is_heard_at_its_own_rate(daemon, bank, client, port, needs, options, tmp_path):
+    needs("ffmpeg")
+    daemon(bank, rtp=port, stream_idle_s=1)
+    ffmpeg = await asyncio.create_subprocess_exec(
+        *("ffmpeg", "-v", "error", "-i", save(excerpt(synthetic("slt"), 0, 4), tmp_path / "slt.wav")),
+        *(*options.split(), "-c:a", "pcm_s16be", "-f", "rtp", "-rtpflags", "skip_rtcp"),
+        f"rtp://127.0.0.1:{port}?localaddr=127.0.0.1",
+        stdout=subprocess.DEVNULL,
+    )
+    heard = await hear_to_end(client)
+    assert (await ffmpeg.wait(), set(heard.names)) == (0, {"slt"})
+    assert heard.turns[-1].end_s == pytest.approx(4, abs=0.5)
 
 
 async def test_two_legs_in_wav_messages_are_never_mixed(daemon, real_bank, client, people):
@@ -262,15 +357,15 @@ async def test_garbage_closes_only_its_own_connection(daemon, real_bank, client,
     assert process.log.count("closed a") == len(bad) + 3
 
 
-async def test_idle_connections_and_those_past_the_limit_are_closed(daemon, bank, port):
+async def test_connections_that_name_no_call_and_those_past_the_limit_are_closed(daemon, bank, port):
     process = daemon(bank, audiosocket=port, websocket=(web := free_port()), stream_idle_s=1, max_streams=1)
     async with connect(f"ws://127.0.0.1:{web}/twilio", proxy=None) as websocket:
         with pytest.raises(ConnectionClosed):
             await asyncio.wait_for(websocket.recv(), 10)
     connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(66)]
     connections[0][1].write(audiosocket(0x01, uuid.uuid4().bytes))
-    await asyncio.to_thread(process.wait_for_log, "AudioSocket: it was idle")
-    assert "WebSocket: it was idle" in process.log
+    await asyncio.to_thread(process.wait_for_log, "AudioSocket: it named no call")
+    assert "WebSocket: it named no call" in process.log
     assert process.log.count("there are too many") == 1
     for _, writer in connections:
         writer.close()

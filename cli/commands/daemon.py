@@ -36,9 +36,9 @@ def demo() -> None:
 @broker
 @mic
 @recogniser
-def run(**flags: Any) -> None:
+def run(**flags: Any) -> int:
     """Run the daemon."""
-    run_daemon(settings_from(flags))
+    return run_daemon(settings_from(flags))
 
 
 @command("replay --claim alice --speed 4 call.wav")

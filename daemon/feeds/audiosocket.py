@@ -12,7 +12,7 @@ from ...config.settings import Endpoint
 from ...dsp.pcm import AudioFormat
 from ..stream import Stream
 from ..streams import Streams
-from .listening import GREETING_S, SPARE_CONNECTIONS, binding, log_closed
+from .listening import GREETING_S, SPARE_CONNECTIONS, binding, log_closed, notice_dead_peer
 
 FEED = "audiosocket"
 
@@ -29,22 +29,27 @@ class Call(asyncio.Protocol):
     def __init__(self, streams: Streams, calls: set[Call]) -> None:
         self._streams, self._calls = streams, calls
         self._stream: Stream | None = None  # also None for a refused call, which must not be hung up on
-        self._is_named, self._rest, self._heard_at = False, b"", time.monotonic()
+        self._is_named, self._rest, self._opened_at = False, b"", time.monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        notice_dead_peer(transport)
         if len(self._calls) >= self._streams.settings.max_streams + SPARE_CONNECTIONS:
             self._close("there are too many")
         else:
             self._calls.add(self)
 
-    def connection_lost(self, _: Exception | None) -> None:
+    def connection_lost(self, error: Exception | None) -> None:
         self._calls.discard(self)
         if self._stream:
-            self._streams.end(self._stream, "end")
+            # Asterisk hangs up by closing, which is a reset if it has not read all of our silence.
+            is_hang_up = error is None or isinstance(error, ConnectionError)
+            self._streams.end(self._stream, "end" if is_hang_up else "connection_lost")
 
     def _close(self, reason: object) -> None:
         log_closed("AudioSocket", reason)
+        if self._stream:
+            self._streams.end(self._stream, "connection_lost")
         self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
@@ -57,7 +62,7 @@ class Call(asyncio.Protocol):
                 if stop > len(data):
                     break
                 self._on_frame(kind, data[at + 3 : stop])
-                at, self._heard_at = stop, time.monotonic()
+                at = stop
         except SpeakerdError as error:
             self._close(error)
         self._rest = data[at:]
@@ -67,7 +72,8 @@ class Call(asyncio.Protocol):
             if self._stream:
                 self._stream.write(source, payload)
         elif not self._is_named:
-            self._is_named, self._stream = True, self._streams.start((FEED, str(uuid.UUID(bytes=payload))))
+            self._is_named = True
+            self._stream = self._streams.start((FEED, str(uuid.UUID(bytes=payload))), "connection")
         elif kind == _HANG_UP:
             self.transport.close()
         elif kind != _DTMF:
@@ -76,13 +82,11 @@ class Call(asyncio.Protocol):
             )
 
     def keep_alive(self) -> None:
-        patience_s = self._streams.settings.stream_idle_s if self._is_named else GREETING_S
-        is_on_hold = self._stream and self._stream.is_paused and not self._stream.is_over
-        if time.monotonic() - self._heard_at > patience_s and not is_on_hold:
-            self._close("it was idle")
-        elif (
-            self._is_named and not self.transport.is_closing() and not self.transport.get_write_buffer_size()
-        ):
+        """A call is never closed for being quiet, since Asterisk would hang it up."""
+        if not self._is_named:
+            if time.monotonic() - self._opened_at > GREETING_S:
+                self._close("it named no call")
+        elif not self.transport.is_closing() and not self.transport.get_write_buffer_size():
             self.transport.write(_SILENCE)
 
 

@@ -5,10 +5,12 @@ A process that can be killed and started again meets all three. It is spared num
 """
 
 import sys
+import time
 
 lazy import sounddevice
 
 _WANTED_RATE = 16000
+_LONGEST_STALL_S = 1
 _READS_PER_SECOND = 10  # audio is analysed in blocks of 100 ms
 
 
@@ -29,8 +31,13 @@ def capture(name: str, least_channels: int) -> None:
     output, frames = sys.stdout.buffer, rate // _READS_PER_SECOND
     with sounddevice.RawInputStream(rate, frames, device, channels, "int16", latency="high") as stream:
         output.write(b"%d %d\n" % (rate, channels))
+        read_at = time.monotonic()
         while True:
-            output.write(stream.read(frames)[0])
+            data, has_overflowed = stream.read(frames)
+            if has_overflowed and time.monotonic() - read_at > _LONGEST_STALL_S:
+                return  # which tells the daemon that audio is missing
+            read_at = time.monotonic()
+            output.write(data)
             output.flush()
 
 

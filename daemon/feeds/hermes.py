@@ -7,7 +7,7 @@ from ...config.errors import SpeakerdError
 from ...config.messages import from_json
 from ...config.topics import check_level
 from ..mqtt import Connection
-from ..packets import Handler
+from ..packets import Route
 from ..stream import Break
 from ..streams import Streams
 from .native import refusing
@@ -33,14 +33,14 @@ class HermesFeed:
         connection.subscribe("hermes/audioServer/+/audioFrame", self._route_audio)
         for event in ("startListening", "stopListening", "textCaptured"):
             handle = partial(self._on_listening, is_listening=event == "startListening")
-            connection.handle(f"hermes/asr/{event}", refusing(streams, None, handle))
+            connection.handle(f"hermes/asr/{event}", refusing(streams, None, handle).handle)
 
-    def _route_audio(self, topic: str) -> Handler:
+    def _route_audio(self, topic: str) -> Route:
         try:
             address = (FEED, check_level(topic.split("/")[2], "a site id"))
         except SpeakerdError as error:
             reason = str(error)
-            return lambda _: self._streams.refuse(None, reason)
+            return Route(lambda _: self._streams.refuse(None, reason))
 
         def write(wav: bytes) -> None:
             if not _is_replayed(wav):

@@ -76,6 +76,7 @@ async def feed_microphone(
                         set_available(True)
                         reported = ""
                     if stream := streams.get(address):
+                        stream.transport = "connection"
                         stream.write(source, data)
         except SpeakerdError as error:
             if str(error) != reported:

@@ -1,7 +1,7 @@
 """speakerd's own MQTT feed: turns messages on the `in` topics into stream events."""
 
+import math
 import weakref
-from collections.abc import Callable
 from functools import partial
 
 from ...config.errors import SpeakerdError
@@ -9,30 +9,35 @@ from ...config.messages import Claim, from_json
 from ...config.topics import MAX_PAYLOAD_BYTES
 from ...dsp.pcm import AudioFormat, parse_format
 from ...models.outbox import Address
-from ..packets import Handler
+from ..packets import Handler, Route
 from ..stream import Stream
 from ..streams import Streams
 from .rtp import RtpFeed
 from .wav import write_wav
 
 
-def refusing(streams: Streams, address: Address | None, handle: Callable[[bytes], None]) -> Handler:
-    """A handler whose bad payloads are reported and dropped."""
+def refusing(streams: Streams, address: Address | None, handle: Handler, *, is_audio: bool = True) -> Route:
+    """A route whose bad and oversized payloads are reported and dropped."""
 
     def guarded(payload: bytes) -> None:
         try:
             handle(payload)
         except SpeakerdError as error:
-            streams.refuse(address, str(error))
+            streams.refuse(address, str(error), audio_bytes=len(payload) * is_audio)
 
-    return guarded
+    return Route(guarded, partial(refuse_oversized, streams, address))
+
+
+def refuse_oversized(streams: Streams, address: Address | None) -> None:
+    reason = f"the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes"
+    streams.refuse(address, reason, audio_bytes=MAX_PAYLOAD_BYTES)
 
 
 class NativeFeed:
     def __init__(self, streams: Streams) -> None:
-        self._streams, self._topics, self._rtp = streams, streams.settings.topics, RtpFeed(streams)
+        self._streams, self._topics, self._rtp = streams, streams.settings.topics, RtpFeed(streams, "broker")
 
-    def route(self, topic: str) -> Handler:
+    def route(self, topic: str) -> Route:
         address = None
         try:
             feed, stream, leaf = self._topics.parse_into(topic)
@@ -42,24 +47,19 @@ class NativeFeed:
             if leaf == "audio/rtp":
                 return refusing(self._streams, address, partial(self._rtp.receive, address))
             if leaf.startswith("audio/"):
-                return self._raw_audio(address, parse_format(leaf.removeprefix("audio/")))
-            if leaf in ("claim", "pause", "resume", "end"):
-                return refusing(self._streams, address, partial(self._control, address, leaf))
+                write = self._raw_audio(address, parse_format(leaf.removeprefix("audio/")))
+                return Route(write, partial(refuse_oversized, self._streams, address))
+            if leaf in ("claim", "pause", "resume", "lost", "end"):
+                return refusing(self._streams, address, partial(self._control, address, leaf), is_audio=False)
             raise SpeakerdError(
-                f"unknown topic {leaf[:40]!r}; use audio/<format>, claim, pause, resume or end"
+                f"unknown topic {leaf[:40]!r}; use audio/<format>, claim, pause, resume, lost or end"
             )
         except SpeakerdError as error:
             reason = str(error)
-        return lambda _: self._streams.refuse(address, reason)
-
-    def on_oversized(self, topic: str) -> None:
-        try:
-            address = (
-                self._topics.parse_into(topic)[:2] if topic.startswith(f"{self._topics.prefix}/in/") else None
-            )
-        except SpeakerdError:
-            address = None
-        self._streams.refuse(address, f"the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes")
+        return Route(
+            lambda payload: self._streams.refuse(address, reason, audio_bytes=len(payload)),
+            partial(refuse_oversized, self._streams, address),
+        )
 
     def _raw_audio(self, address: Address, source: AudioFormat) -> Handler:
         # Weak, since the handler outlives the call.
@@ -85,6 +85,8 @@ class NativeFeed:
                 stream.claim(claim)
             elif was_shut:
                 raise SpeakerdError("a claim came for a stream that has just ended or was refused")
+        elif leaf == "lost" and (stream := streams.live.get(address)):
+            stream.miss(math.inf, "audio_lost")
         elif leaf == "end":
             streams.hang_up(address)
         elif leaf == "pause" and (stream := streams.get(address)):

@@ -49,20 +49,24 @@ def is_signed(signature: str, url: str, token: str) -> bool:
     return any(hmac.compare_digest(each, signature.encode(errors="replace")) for each in expected)
 
 
-async def serve_twilio(messages: AsyncIterable[str | bytes], streams: Streams, opened: list[Stream]) -> None:
-    is_started = False
+async def serve_twilio(
+    messages: AsyncIterable[str | bytes], streams: Streams, opened: list[Stream | None]
+) -> None:
+    """`opened` gets the call's stream, or None if it is refused."""
+    stream = None
     async for message in messages:
         event = from_json(Event, message.encode() if isinstance(message, str) else message)
         if event.event == "stop":
             return
-        if event.start and not is_started:
-            is_started, parameters = True, event.start.customParameters
+        if event.start and not opened:
+            parameters = event.start.customParameters
             claim = speaker_id(parameters["claim"]) if parameters.get("claim") else None
-            if stream := streams.start((FEED, check_level(event.start.callSid, "a callSid"))):
-                opened.append(stream)
-                if claim:
-                    stream.claim(Claim(claim, parameters.get("request_id", "")[:256] or None))
-        elif event.start or (event.media and not is_started):
+            opened.append(
+                stream := streams.start((FEED, check_level(event.start.callSid, "a callSid")), "connection")
+            )
+            if stream and claim:
+                stream.claim(Claim(claim, parameters.get("request_id", "")[:256] or None))
+        elif event.start or (event.media and not opened):
             raise SpeakerdError("expected one start event, before the media")
-        elif event.media and event.media.track == "inbound" and opened:
-            opened[0].write(_MULAW, event.media.payload)
+        elif event.media and event.media.track == "inbound" and stream:
+            stream.write(_MULAW, event.media.payload)

@@ -5,7 +5,7 @@ import io
 import soundfile
 
 from ...config.errors import SpeakerdError
-from ...dsp.pcm import AudioFormat, check_rate
+from ...dsp.pcm import check_rate
 from ...models.outbox import Address
 from ..streams import Streams
 
@@ -23,9 +23,8 @@ def write_wav(streams: Streams, address: Address, payload: bytes) -> None:
             ):
                 raise SpeakerdError(f"the payload is {wav.format} ({wav.subtype}), not a plain WAV")
             check_rate(wav.samplerate)
-            source = AudioFormat("f32le", wav.samplerate)
-            channels = wav.read(wav.frames, "float32", always_2d=True).T
+            rate, channels = wav.samplerate, wav.read(wav.frames, "float32", always_2d=True).T
     except soundfile.LibsndfileError as error:
         raise SpeakerdError(f"the payload is not a WAV: {error.error_string}") from None
     if stream := streams.get(address):
-        stream.write(source, source.encode(stream.channels.choose(channels, source.rate)))
+        stream.write_channels(channels, rate)

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-import time
+import ipaddress
 from collections.abc import AsyncIterator
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosedError
@@ -15,7 +16,7 @@ from ...config.settings import Endpoint
 from ..stream import Stream
 from ..streams import Streams
 from . import freeswitch, twilio
-from .listening import GREETING_S, SPARE_CONNECTIONS, binding, log_closed
+from .listening import GREETING_S, SPARE_CONNECTIONS, binding, log_closed, notice_dead_peer
 
 _LARGEST_MESSAGE = 65536
 
@@ -25,11 +26,9 @@ def _is_twilio(path: str) -> bool:
 
 
 class _Connection(ServerConnection):
-    heard_at = 0.0
-
-    def data_received(self, data: bytes) -> None:
-        self.heard_at = time.monotonic()
-        super().data_received(data)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        notice_dead_peer(transport)
+        super().connection_made(transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self.request is None:
@@ -38,16 +37,35 @@ class _Connection(ServerConnection):
 
 
 class _Listener:
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, host: str, streams: Streams) -> None:
         self._streams, self._settings, self._token = streams, streams.settings, streams.settings.twilio_secret
+        self._hosts = {name.lower() for name in ("localhost", host, *self._settings.websocket_hosts)}
         self._connections = 0
+
+    def _may_be_a_page(self, request: Request) -> bool:
+        """Any web page can open a socket to us, but its browser then names the page's site as the Origin.
+
+        FreeSWITCH sends one too, equal to the Host. So does a page that has pointed its own name at our
+        address (DNS rebinding), which is why the Host must be an address or a name that we know.
+        """
+        origins, hosts = request.headers.get_all("Origin"), request.headers.get_all("Host")
+        if not origins:
+            return False
+        try:
+            origin = urlsplit(origins[0])
+            if [origin.netloc] != hosts:
+                return True
+            if origin.hostname not in self._hosts:
+                ipaddress.ip_address(origin.hostname or "")
+        except ValueError:
+            return True
+        return False
 
     def _objection(self, request: Request) -> tuple[HTTPStatus, str] | None:
         if self._connections >= self._settings.max_streams + SPARE_CONNECTIONS:
             return HTTPStatus.SERVICE_UNAVAILABLE, "there are too many"
-        # A web page may open a socket to loopback, and only browsers send this header.
-        if "Origin" in request.headers:
-            return HTTPStatus.FORBIDDEN, "it came from a browser"
+        if self._may_be_a_page(request):
+            return HTTPStatus.FORBIDDEN, "it may be a browser's; connect by address, or see websocket_hosts"
         if _is_twilio(request.path):
             signature = "".join(request.headers.get_all("X-Twilio-Signature"))
             if self._token and not twilio.is_signed(signature, str(self._settings.twilio_url), self._token):
@@ -64,42 +82,36 @@ class _Listener:
             return connection.respond(objection[0], f"{objection[1]}\n")
         return None
 
-    async def _watch(self, connection: _Connection, opened: list[Stream], idle: asyncio.Timeout) -> None:
-        """One timer for the connection, since one for each message costs as much as recognising it."""
-        while True:
-            await asyncio.sleep(min(self._settings.stream_idle_s / 2, 1))
-            is_on_hold = any(stream.is_paused and not stream.is_over for stream in opened)
-            if is_on_hold:
-                connection.heard_at = time.monotonic()
-            elif time.monotonic() - connection.heard_at > self._settings.stream_idle_s:
-                return idle.reschedule(0)
-
     async def serve(self, connection: ServerConnection) -> None:
-        assert isinstance(connection, _Connection)
+        """A call is never closed for being quiet: neither Twilio nor FreeSWITCH would connect again."""
         assert connection.request
-        path, opened, idle = connection.request.path, list[Stream](), asyncio.timeout(None)
-        watching = asyncio.create_task(self._watch(connection, opened, idle))
+        path, opened, greeting = connection.request.path, list[Stream | None](), asyncio.timeout(None)
+        timer = asyncio.get_running_loop().call_later(
+            GREETING_S, lambda: None if opened else greeting.reschedule(0)
+        )
+        reason = "connection_lost"
         self._connections += 1
         try:
-            async with idle:
+            async with greeting:
                 if _is_twilio(path):
                     await twilio.serve_twilio(connection, self._streams, opened)
                 else:
                     await freeswitch.serve_freeswitch(path, connection, self._streams, opened)
+            reason = "end"
         except TimeoutError:
-            log_closed("WebSocket", "it was idle")
+            log_closed("WebSocket", "it named no call")
         except (SpeakerdError, ConnectionClosedError) as error:
             log_closed("WebSocket", error)
         finally:
-            watching.cancel()
+            timer.cancel()
             self._connections -= 1
-            for stream in opened:
-                self._streams.end(stream, "end")
+            for stream in filter(None, opened):
+                self._streams.end(stream, reason)
 
 
 @contextlib.asynccontextmanager
 async def listen_for_websockets(endpoint: Endpoint, streams: Streams) -> AsyncIterator[None]:
-    listener = _Listener(streams)
+    listener = _Listener(endpoint.host, streams)
     with binding("WebSockets", endpoint):
         server = await serve(
             listener.serve,

@@ -12,7 +12,7 @@ from wyoming.event import Event, async_read_event
 
 from ...config.errors import SpeakerdError, printable
 from ...config.settings import WyomingProxy
-from ...dsp.pcm import AudioFormat, check_rate
+from ...dsp.pcm import check_rate
 from ..mqtt import Connection
 from ..stream import Break, Stream
 from ..streams import Streams
@@ -76,11 +76,11 @@ class _Utterances:
                 self.end()
         except (SpeakerdError, KeyError, TypeError, ValueError) as error:
             log.warning("%s", printable(f"passing audio of {self._address[1]} on unheard: {error}"))
-            self.end()
+            self.end("audio_refused")
 
     def _start(self) -> None:
         self.end()
-        self._stream = self._streams.start(self._address)
+        self._stream = self._streams.start(self._address, "connection")
         if self._stream:
             self.decided.clear()
             self._stream.on_finished = self.decided.set
@@ -93,12 +93,11 @@ class _Utterances:
             raise SpeakerdError(f"{chunk.channels} channels of {chunk.width}-byte samples")
         channels = np.frombuffer(chunk.audio, f"<i{chunk.width}").reshape(-1, chunk.channels).T
         samples = channels.astype(np.float32) / np.float32(256**chunk.width / 2)
-        source = AudioFormat("f32le", int(chunk.rate))
-        stream.write(source, source.encode(stream.channels.choose(samples, source.rate)))
+        stream.write_channels(samples, int(chunk.rate))
 
-    def end(self) -> None:
+    def end(self, reason: str = "end") -> None:
         if self._stream:
-            self._streams.end(self._stream, "end")
+            self._streams.end(self._stream, reason)
         self._stream = None
 
 
@@ -142,7 +141,7 @@ async def proxy_wyoming(
         except* (SpeakerdError, OSError) as errors:
             raise errors.exceptions[0] from None
         finally:
-            utterances.end()
+            utterances.end("connection_lost")
             to_service.close()
 
     async with tcp_listener("Wyoming", proxy.listen, serve, _MOST_CONNECTIONS):
