@@ -4,7 +4,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-lazy from speakerd.cli.train import corpus_of
+lazy from speakerd.cli.research.train import corpus_of
 lazy from speakerd.config.loading import load_settings
 
 lazy from .material import Material

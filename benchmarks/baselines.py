@@ -12,7 +12,7 @@ from scipy.fft import dct
 from sklearn.mixture import GaussianMixture
 
 from speakerd.config.broker import Broker
-from speakerd.daemon import packets
+from speakerd.daemon.mqtt import packets
 
 from .material import MULAW, Material, on_core, report
 from .rig import connection, mosquitto

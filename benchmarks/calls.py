@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from speakerd.config.messages import Claim, to_json
-from speakerd.daemon import packets
-from speakerd.daemon.embedded import free_port
+from speakerd.daemon.mqtt import packets
+from speakerd.daemon.mqtt.embedded import free_port
 from speakerd.evaluation.charts import TRUE, drawing
-from speakerd.models.report import recognise
+from speakerd.models.streaming.files import recognise
 
 from .material import CALL_S, Material, report
 from .rig import connection, daemon, mosquitto, stolen_s, subscriber, wait_for

@@ -17,11 +17,11 @@ import soxr
 from speakerd.client import Client
 from speakerd.config.broker import Broker
 from speakerd.config.messages import Claim, to_json
-from speakerd.daemon import packets
-from speakerd.dsp.files import read_recording
-from speakerd.models.bank import Bank
-from speakerd.models.enrolment import add_speech, assess, prepare
-from speakerd.models.store import load_model
+from speakerd.daemon.mqtt import packets
+from speakerd.dsp.audio.files import read_recording
+from speakerd.models.bank.enrolment import add_speech, assess, prepare
+from speakerd.models.bank.store import Bank
+from speakerd.models.scoring.model import load_model
 
 from .material import CALL_S, MULAW, Material, on_core, report
 from .rig import SPEAKERD, connection, daemon, mosquitto, subscriber, wait_for

@@ -11,18 +11,18 @@ from speakerd.cli.terminal import say_table, track
 from speakerd.config.messages import Claim, Identification, Verification
 from speakerd.config.settings import FeedRules, Settings
 from speakerd.dsp import degrade
-from speakerd.dsp.files import Recording
+from speakerd.dsp.audio.files import Recording
 from speakerd.dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from speakerd.models.catalogue import Catalogue
-from speakerd.models.engine import Engine
 from speakerd.models.parallel import in_parallel
-from speakerd.models.report import Report, run_reports
-from speakerd.models.scorer import Scorer
-from speakerd.models.store import RECOGNISERS, SHIPPED, load_model
+from speakerd.models.scoring.gallery import Catalogue
+from speakerd.models.scoring.model import RECOGNISERS, SHIPPED, load_model
+from speakerd.models.scoring.scorer import Scorer
+from speakerd.models.streaming.engine import Engine
+from speakerd.models.streaming.files import Report, run_reports
 from speakerd.models.training.build import Builder
 from speakerd.models.training.calibration import fit_calibration
 from speakerd.models.training.corpus import Corpus, DevSpeaker, read_audio, read_dev
-from speakerd.models.training.gear import through_gsm, through_opus
+from speakerd.models.training.processing import through_gsm, through_opus
 
 from .material import Material, report
 

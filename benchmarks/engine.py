@@ -9,12 +9,12 @@ import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
 from speakerd.config.settings import Settings
-from speakerd.dsp.listener import BATCH_BLOCKS
+from speakerd.dsp.front_end import BATCH_BLOCKS
 from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
-from speakerd.models.adapted import NARROW_DIMS, WIDE_DIMS, Adapted
-from speakerd.models.engine import Engine
-from speakerd.models.enhancer import STEPS
-from speakerd.models.session import Session
+from speakerd.models.recognisers.adapted.enhancer import STEPS
+from speakerd.models.recognisers.adapted.recogniser import NARROW_DIMS, WIDE_DIMS, Adapted
+from speakerd.models.streaming.engine import Engine
+from speakerd.models.streaming.session import Session
 
 from .material import CALL_S, MULAW, Material, on_core, report
 

@@ -10,8 +10,8 @@ from wyoming.asr import Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.event import read_event, write_event
 
-from speakerd.daemon.embedded import free_port
-from speakerd.dsp.files import Recording
+from speakerd.daemon.mqtt.embedded import free_port
+from speakerd.dsp.audio.files import Recording
 from speakerd.models.training.corpus import read_audio
 
 from . import wires

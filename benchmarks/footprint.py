@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from speakerd.daemon import packets
-from speakerd.dsp.files import Recording
+from speakerd.daemon.mqtt import packets
+from speakerd.dsp.audio.files import Recording
 from speakerd.models.training.corpus import read_audio
 
 from .material import MULAW, Material, report

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from speakerd.cli.recognise import load_engine
+from speakerd.cli.files.recognise import load_engine
 from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
-from speakerd.dsp.files import Recording, read_recording
-from speakerd.dsp.pcm import AudioFormat
-from speakerd.models.bank import Bank
-from speakerd.models.catalogue import voiceprint_of
-from speakerd.models.clip import Clip
-from speakerd.models.engine import Engine
-from speakerd.models.store import load_model
+from speakerd.dsp.audio.files import Recording, read_recording
+from speakerd.dsp.audio.pcm import AudioFormat
+from speakerd.models.bank.clip import Clip
+from speakerd.models.bank.store import Bank
+from speakerd.models.scoring.gallery import voiceprint_of
+from speakerd.models.scoring.model import load_model
+from speakerd.models.streaming.engine import Engine
 
 MULAW = AudioFormat("mulaw", 8000)
 CALL_S = 30

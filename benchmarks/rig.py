@@ -16,8 +16,8 @@ from typing import Any
 
 from speakerd.config.broker import Broker
 from speakerd.config.settings import Settings
-from speakerd.daemon import packets
-from speakerd.daemon.embedded import free_port
+from speakerd.daemon.mqtt import packets
+from speakerd.daemon.mqtt.embedded import free_port
 
 from .material import on_core
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import soundfile
 from websockets.frames import Frame, Opcode
 
-from speakerd.dsp.pcm import AudioFormat
+from speakerd.dsp.audio.pcm import AudioFormat
 
 from .material import MULAW
 

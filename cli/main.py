@@ -4,12 +4,16 @@ import io
 import logging
 import os
 import sys
+from importlib import import_module
 
 import click
 
 from ..config.errors import SpeakerdError, printable
-from . import commands  # noqa: F401 - registers them
 from .options import speakerd
+
+# Importing a group registers its commands. Each imports its work lazily, so that --help is quick.
+for group in ("bank", "daemon", "files", "research"):
+    import_module(f".{group}.commands", __package__)
 
 
 def main() -> None:

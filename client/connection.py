@@ -16,7 +16,7 @@ from ..config.broker import Broker
 from ..config.errors import SpeakerdError
 from ..config.messages import KINDS, Claim, Message, State, from_json, speaker_id, to_json
 from ..config.topics import MAX_PAYLOAD_BYTES, Topics, check_level
-from ..dsp.files import Recording, read_recording
+from ..dsp.audio.files import Recording, read_recording
 from ..dsp.types import frame_samples
 from .open_streams import OpenStream, OpenStreams
 

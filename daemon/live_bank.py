@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from ..config.errors import SpeakerdError, counted, printable
-from ..models.bank import Bank
-from ..models.catalogue import Catalogue
-from ..models.scorer import Scorer
+from ..models.bank.store import Bank
+from ..models.scoring.gallery import Catalogue
+from ..models.scoring.scorer import Scorer
 from . import worker
 from .streams import Streams
 

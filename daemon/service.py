@@ -11,27 +11,27 @@ from typing import Any
 from ..config.errors import counted
 from ..config.messages import Message, to_json
 from ..config.settings import Settings
-from ..models.bank import Bank
-from ..models.engine import Engine
-from ..models.scorer import load_scorer
-from ..models.store import load_model
-from .admin import Admin
-from .embedded import embedded_broker
+from ..models.bank.store import Bank
+from ..models.scoring.model import load_model
+from ..models.scoring.scorer import load_scorer
+from ..models.streaming.engine import Engine
 from .feeds import microphone
 from .feeds.audiosocket import listen_for_audiosocket
 from .feeds.hermes import HermesFeed
 from .feeds.native import NativeFeed
 from .feeds.rtp import listen_for_rtp
-from .home_assistant import HomeAssistant
+from .home.discovery import HomeAssistant
 from .live_bank import LiveBank
-from .mqtt import Connection
+from .mqtt.admin import Admin
+from .mqtt.connection import Connection
+from .mqtt.embedded import embedded_broker
+from .mqtt.peers import greet_peers
 from .notify import Notifier
-from .peers import greet_peers
 from .streams import Streams
 from .tick import Ticker
 lazy from .feeds.websocket import listen_for_websockets
 lazy from .feeds.wyoming import proxy_wyoming
-lazy from .metrics import Metrics
+lazy from .http.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

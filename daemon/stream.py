@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from ..config.messages import Claim
-from ..dsp.channels import ChannelChooser
-from ..dsp.pcm import AudioFormat
+from ..dsp.audio.channels import ChannelChooser
+from ..dsp.audio.pcm import AudioFormat
 from ..dsp.types import Floats
-from ..models.session import Session
+from ..models.streaming.session import Session
 
 _STALE_S = 1.0
 _ORDERLY_ENDS = ("end", "idle", "replaced")  # after any other, the call may be going on unheard

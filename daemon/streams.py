@@ -8,10 +8,10 @@ from collections.abc import Callable
 from ..config.errors import printable
 from ..config.messages import State
 from ..config.settings import Settings
-from ..dsp.channels import ChannelChooser
-from ..models.engine import Engine
-from ..models.outbox import Address, Outbox, Publish
-from ..models.session import Session
+from ..dsp.audio.channels import ChannelChooser
+from ..models.decisions.outbox import Address, Outbox, Publish
+from ..models.streaming.engine import Engine
+from ..models.streaming.session import Session
 from .load import Load
 from .recent import Recent
 from .stream import Break, Dropped, Start, Stream, Transport

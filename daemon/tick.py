@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ..config.messages import Claim, State
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
-from ..models.session import Session
+from ..models.streaming.session import Session
 from .notify import Notifier
 from .stream import Audio, Break, Dropped, End, Event, Gap, Start, Stream, Unheard
 from .streams import OVERLOADED, Streams

@@ -9,12 +9,12 @@ from typing import Any
 from ..config.errors import SpeakerdError
 from ..config.messages import Enroll
 from ..config.settings import Settings
-from ..dsp.files import Recording
-from ..models.bank import Bank
-from ..models.catalogue import Catalogue, remake_voiceprint
-from ..models.enrolment import TWO_PEOPLE, Assessment, add_speech, assess, find_twin, prepare
-from ..models.scorer import Scorer
-from ..models.store import load_model
+from ..dsp.audio.files import Recording
+from ..models.bank.enrolment import TWO_PEOPLE, Assessment, add_speech, assess, find_twin, prepare
+from ..models.bank.store import Bank
+from ..models.scoring.gallery import Catalogue, remake_voiceprint
+from ..models.scoring.model import load_model
+from ..models.scoring.scorer import Scorer
 from .child import child_process
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from .cepstrum import RunningMean
-from .frontend import gate_clip
+from .frames import gate_clip
 from .gate import Gate, observe_chunks
 from .spectrum import BANDS, LEVEL, NARROW_BANDS
 from .types import BLOCK_FRAMES, CHUNK_FRAMES, Floats, Ints, Mask

@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 from numpy.fft import irfft, rfft
 
-from . import g711
+from .audio import g711
 from .types import NARROW_RATE, WIDE_RATE, Floats, frame_samples
 
 type Random = np.random.Generator

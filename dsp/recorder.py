@@ -1,9 +1,9 @@
 """Keeps live audio for an enrolment, and counts the net speech in it."""
 
-from .files import Recording
+from .audio.files import Recording
+from .audio.pcm import AudioFormat
+from .front_end import BATCH_BLOCKS, Listener, listen
 from .gate import Gate
-from .listener import BATCH_BLOCKS, Listener, listen
-from .pcm import AudioFormat
 from .types import FRAMES_PER_SECOND
 
 _LONGEST_S = 180

@@ -11,15 +11,21 @@ import numpy as np
 import soxr
 
 from ..config.settings import Settings
-from ..dsp import g711
+from ..dsp.audio import g711
+from ..dsp.audio.files import Recording
 from ..dsp.chunks import Chunks
-from ..dsp.files import Recording
 from ..dsp.spectrum import BAND_EDGES_HZ
 from ..dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from ..models.gaussians import expand
-from ..models.multicondition import Mixtures, Multicondition, fit_speaker, in_condition, speech_features
 from ..models.parallel import Track, in_parallel
-from ..models.store import load_model
+from ..models.recognisers.gaussians import expand
+from ..models.recognisers.multicondition import (
+    Mixtures,
+    Multicondition,
+    fit_speaker,
+    in_condition,
+    speech_features,
+)
+from ..models.scoring.model import load_model
 from ..models.training.corpus import read_dev
 
 GRIDS = {"text": (60, 50, 40, 30, 26, 20, 16, 10), "tables": (30, 25, 20, 15, 13, 10, 8, 5)}

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from ..config.errors import SpeakerdError
 from ..config.messages import speaker_id
 from ..config.text import read_text
-from ..dsp.files import find_recordings, read_pieces, subfolders
+from ..dsp.audio.files import find_recordings, read_pieces, subfolders
 
 _LABELS = {"1": True, "target": True, "true": True, "0": False, "nontarget": False, "false": False}
 _COMMENT = re.compile(r"sep=|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!

@@ -15,10 +15,10 @@ from ..dsp import degrade
 from ..dsp.chunks import Chunks
 from ..dsp.gate import Gate
 from ..dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..models import covariance
-from ..models.covariance import COHORT_SIZE, SIDE, Parameterisation, likelihood
 from ..models.parallel import Track, in_parallel
-from ..models.store import load_model
+from ..models.recognisers import covariance
+from ..models.recognisers.covariance import COHORT_SIZE, SIDE, Parameterisation, likelihood
+from ..models.scoring.model import load_model
 from ..models.training.corpus import read_audio, read_dev, read_typical
 from .metrics import errors_at, most_permissive_equal_error
 

@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from ..config.errors import SpeakerdError
 from ..dsp.types import Ints
-from ..models.bank import ALL_FEEDS, StoredSite
-from ..models.calibration import ANCHOR_RATES, Scores, Site, cohort_level
-from ..models.recogniser import Voiceprints
+from ..models.bank.store import ALL_FEEDS, StoredSite
+from ..models.recognisers.interface import Voiceprints
+from ..models.scoring.calibration import ANCHOR_RATES, Scores, Site, cohort_level
 from .datasets import Dataset
 from .results import Results
 from .trials import Bench, Test, catalogue_of

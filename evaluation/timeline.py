@@ -7,12 +7,12 @@ import numpy as np
 
 from ..config.errors import printable
 from ..config.settings import Settings
-from ..dsp.files import Recording
+from ..dsp.audio.files import Recording
 from ..dsp.types import Floats
-from ..models.engine import Engine
-from ..models.outbox import Span, seconds
-from ..models.report import Report
-from ..models.rules import Heard
+from ..models.decisions.outbox import Span, seconds
+from ..models.decisions.thresholds import Heard
+from ..models.streaming.engine import Engine
+from ..models.streaming.files import Report
 from .charts import drawing
 
 _SHOWN_SPEAKERS = 6

@@ -10,19 +10,19 @@ import numpy as np
 from ..config.errors import SpeakerdError
 from ..config.settings import Settings
 from ..dsp import degrade
+from ..dsp.audio.files import Recording, read_pieces, read_recording
 from ..dsp.chunks import Cut
-from ..dsp.files import Recording, read_pieces, read_recording
 from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
-from ..models.catalogue import Catalogue, voiceprint_of
-from ..models.engine import Engine
-from ..models.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
-from ..models.multicondition import in_condition
+from ..models.bank.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
+from ..models.decisions.thresholds import Heard
 from ..models.parallel import Track, in_parallel
-from ..models.recogniser import FRAMES, Voiceprints
-from ..models.report import Report, run_reports
-from ..models.rules import Heard
-from ..models.scorer import Scorer
-from ..models.store import Model
+from ..models.recognisers.interface import FRAMES, Voiceprints
+from ..models.recognisers.multicondition import in_condition
+from ..models.scoring.gallery import Catalogue, voiceprint_of
+from ..models.scoring.model import Model
+from ..models.scoring.scorer import Scorer
+from ..models.streaming.engine import Engine
+from ..models.streaming.files import Report, run_reports
 from .datasets import Dataset
 
 SECONDS = (1, 2, 3, 5, 8, 12, 20)  # of speech, at which each test is also scored

@@ -8,8 +8,8 @@ from unittest.mock import patch
 
 from rich.console import Console
 
-from speakerd.cli import demo
 from speakerd.cli.board import Board
+from speakerd.cli.daemon import demo
 from speakerd.config.messages import Message, State
 
 board = Board()

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
-from speakerd.cli.demo import ENROLLED, VOICES
-from speakerd.cli.enroll import Enrolling
-from speakerd.cli.recognise import load_engine
+from speakerd.cli.daemon.demo import ENROLLED, VOICES
+from speakerd.cli.files.enroll import Enrolling
+from speakerd.cli.files.recognise import load_engine
 from speakerd.client import Client
 from speakerd.config.settings import Settings
 from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port

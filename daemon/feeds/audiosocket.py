@@ -9,7 +9,7 @@ from typing import cast
 
 from ...config.errors import SpeakerdError
 from ...config.settings import Endpoint
-from ...dsp.pcm import AudioFormat
+from ...dsp.audio.pcm import AudioFormat
 from ..stream import Stream
 from ..streams import Streams
 from .listening import GREETING_S, SPARE_CONNECTIONS, binding, log_closed, notice_dead_peer

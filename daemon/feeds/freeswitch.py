@@ -11,7 +11,7 @@ import numpy as np
 from ...config.errors import SpeakerdError
 from ...config.messages import Claim, speaker_id
 from ...config.topics import check_level
-from ...dsp.pcm import AudioFormat, parse_format
+from ...dsp.audio.pcm import AudioFormat, parse_format
 from ..stream import Stream
 from ..streams import Streams
 

@@ -6,8 +6,8 @@ from functools import partial
 from ...config.errors import SpeakerdError
 from ...config.messages import from_json
 from ...config.topics import check_level
-from ..mqtt import Connection
-from ..packets import Route
+from ..mqtt.connection import Connection
+from ..mqtt.packets import Route
 from ..stream import Break
 from ..streams import Streams
 from .native import refusing

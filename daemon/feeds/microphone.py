@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable
 import numpy as np
 
 from ...config.errors import SpeakerdError, printable
-from ...dsp.pcm import AudioFormat, check_rate
+from ...dsp.audio.pcm import AudioFormat, check_rate
 from ..child import child_process
 from ..streams import Streams
 

@@ -7,9 +7,9 @@ from functools import partial
 from ...config.errors import SpeakerdError
 from ...config.messages import Claim, from_json
 from ...config.topics import MAX_PAYLOAD_BYTES
-from ...dsp.pcm import AudioFormat, parse_format
-from ...models.outbox import Address
-from ..packets import Handler, Route
+from ...dsp.audio.pcm import AudioFormat, parse_format
+from ...models.decisions.outbox import Address
+from ..mqtt.packets import Handler, Route
 from ..stream import Stream
 from ..streams import Streams
 from .rtp import RtpFeed

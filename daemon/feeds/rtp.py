@@ -9,8 +9,8 @@ from typing import Any
 
 from ...config.errors import SpeakerdError
 from ...config.settings import Endpoint
-from ...dsp.pcm import parse_format
-from ...models.outbox import Address
+from ...dsp.audio.pcm import parse_format
+from ...models.decisions.outbox import Address
 from ..stream import Stream, Transport
 from ..streams import Streams
 from .listening import binding

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...config.errors import SpeakerdError
-from ...dsp.pcm import AudioFormat
+from ...dsp.audio.pcm import AudioFormat
 from ..stream import Break, Gap, Stream
 from ..streams import Streams
 

@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 from ...config.errors import SpeakerdError
 from ...config.messages import Claim, from_json, speaker_id
 from ...config.topics import check_level
-from ...dsp.pcm import AudioFormat
+from ...dsp.audio.pcm import AudioFormat
 from ..stream import Stream
 from ..streams import Streams
 

@@ -5,8 +5,8 @@ import io
 import soundfile
 
 from ...config.errors import SpeakerdError
-from ...dsp.pcm import check_rate
-from ...models.outbox import Address
+from ...dsp.audio.pcm import check_rate
+from ...models.decisions.outbox import Address
 from ..streams import Streams
 
 

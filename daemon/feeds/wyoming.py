@@ -12,8 +12,8 @@ from wyoming.event import Event, async_read_event
 
 from ...config.errors import SpeakerdError, printable
 from ...config.settings import WyomingProxy
-from ...dsp.pcm import check_rate
-from ..mqtt import Connection
+from ...dsp.audio.pcm import check_rate
+from ..mqtt.connection import Connection
 from ..stream import Break, Stream
 from ..streams import Streams
 from .listening import GREETING_S, tcp_listener

@@ -12,10 +12,10 @@ from ...dsp.degrade import Random, at_speed
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import WIDE_RATE, Floats
-from ..adapted import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
-from ..recogniser import Arrays
-from ..supervector import AMBIENCE, Space, unit
-from .scenes import Scenes
+from ..recognisers.adapted.recogniser import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
+from ..recognisers.adapted.supervector import AMBIENCE, Space, unit
+from ..recognisers.interface import Arrays
+from .augmentation import Scenes
 
 _TAKES = 4
 _NUISANCE_DIRECTIONS = 112

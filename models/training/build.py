@@ -9,29 +9,29 @@ import numpy as np
 
 from ...config.settings import DEFAULT_CONDITIONS_DB, Settings
 from ...dsp import degrade
+from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
-from ...dsp.files import Recording
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from .. import covariance, multicondition
-from ..adapted import Statistics, within
-from ..gaussians import fit_mixture
 from ..parallel import Track, in_parallel
-from ..place import PlaceMeter
-from ..recogniser import Arrays
-from ..store import RECOGNISERS, load_recogniser, save_arrays, save_calibration
-from ..supervector import Space
+from ..recognisers import covariance, multicondition
+from ..recognisers.adapted.recogniser import Statistics, within
+from ..recognisers.adapted.supervector import Space
+from ..recognisers.gaussians import fit_mixture
+from ..recognisers.interface import Arrays
+from ..recognisers.place import PlaceMeter
+from ..scoring.model import RECOGNISERS, load_recogniser, save_arrays, save_calibration
 from .adapted import fit_back_ends, record_takes
+from .augmentation import SPEEDS, Scenes
 from .calibration import Trials, fit_calibration, run_trials
 from .corpus import Corpus, DevSpeaker, read_dev
 from .descent import Steps
 from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
-from .households import hear_household
 from .place import Band, Group, fit_ambience, fit_lifts
-from .scenes import SPEEDS, Scenes
+from .shared_channels import hear_household
 
 _BACKGROUND_GAUSSIANS = 64
 _LEAST_GROUPS, _LEAST_PLACES = 20, 6

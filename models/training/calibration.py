@@ -8,15 +8,22 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from ...dsp import degrade
+from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
-from ...dsp.files import Recording
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..calibration import ANCHOR_RATES, Calibration, lift_terms, pair_terms, speaker_terms, stream_terms
-from ..recogniser import FRAMES, QUALITY, Recogniser, Voiceprints
+from ..recognisers.interface import FRAMES, QUALITY, Recogniser, Voiceprints
+from ..scoring.calibration import (
+    ANCHOR_RATES,
+    Calibration,
+    lift_terms,
+    pair_terms,
+    speaker_terms,
+    stream_terms,
+)
+from .augmentation import Scenes
 from .corpus import DevSpeaker
-from .households import Household
-from .scenes import Scenes
+from .shared_channels import Household
 
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 

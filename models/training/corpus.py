@@ -10,7 +10,7 @@ import soundfile
 import soxr
 
 from ...config.errors import SpeakerdError
-from ...dsp.files import find_recordings, subfolders
+from ...dsp.audio.files import find_recordings, subfolders
 from ...dsp.types import WIDE_RATE, Floats
 
 # Adults reading whole sentences are the nearest to users. The other sets are children, or single words.

@@ -8,15 +8,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random, at_speed
-from ...dsp.frontend import gate_clip
+from ...dsp.frames import gate_clip
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.spectrum import BANDS, NARROW
 from ...dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, WIDE_RATE, Floats, Ints, Mask
-from .. import enhancer
-from ..gaussians import expand, fit_mixture, softmax
+from ..recognisers.adapted import enhancer
+from ..recognisers.gaussians import expand, fit_mixture, softmax
+from .augmentation import SPEEDS, Scenes
 from .descent import Batch, Steps, fit_network, without_dead_units
-from .scenes import SPEEDS, Scenes
 
 GAUSSIANS = 192
 

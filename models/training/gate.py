@@ -8,14 +8,14 @@ from scipy.special import expit
 from ...dsp import degrade
 from ...dsp.chunks import Chunks, gate_inputs
 from ...dsp.degrade import Random, at_speed
-from ...dsp.frontend import analyse, whole_clip
+from ...dsp.frames import analyse, whole_clip
 from ...dsp.gate import CHUNK_INPUTS, Gate
 from ...dsp.network import Network
 from ...dsp.types import BLOCK_FRAMES, WIDE_RATE, Floats, Mask
 from . import sounds
+from .augmentation import Scenes
 from .corpus import Corpus
 from .descent import Batch, Steps, fit_network, for_raw_inputs
-from .scenes import Scenes
 
 _CLIP_SAMPLES = 4 * WIDE_RATE
 

@@ -10,19 +10,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 from ...dsp import degrade
+from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
 from ...dsp.degrade import Random
-from ...dsp.files import Recording
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from ..adapted import Statistics
-from ..place import place_inputs
-from ..recogniser import FRAMES, is_wide
-from ..supervector import AMBIENCE, Gallery, Space
+from ..recognisers.adapted.recogniser import Statistics
+from ..recognisers.adapted.supervector import AMBIENCE, Gallery, Space
+from ..recognisers.interface import FRAMES, is_wide
+from ..recognisers.place import place_inputs
+from .augmentation import SPEEDS, Scenes
 from .corpus import Corpus
 from .descent import for_raw_inputs
-from .scenes import SPEEDS, Scenes
 
 _GROUP = 4
 _CLIP_S = (4, 10)

@@ -8,10 +8,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from speakerd.cli.demo import VOICES
+from speakerd.cli.daemon.demo import VOICES
 from speakerd.client import Identification, State, Verification
 from speakerd.dsp import degrade
-from speakerd.dsp.files import Recording, read_recording
+from speakerd.dsp.audio.files import Recording, read_recording
 
 from .processes import PATIENCE_S
 

@@ -1,6 +1,6 @@
 """The daemon's streams and tick without its sockets, so that a test sets the pace and the clock."""
 
-from speakerd.cli.recognise import load_engine
+from speakerd.cli.files.recognise import load_engine
 from speakerd.config.messages import Claim, to_json
 from speakerd.config.settings import Settings
 from speakerd.daemon.feeds.native import NativeFeed

@@ -1,0 +1,85 @@
+"""The arguments and help of these commands."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..options import (
+    PATH,
+    Between,
+    as_json,
+    bank,
+    broker,
+    channel,
+    command,
+    config,
+    mic,
+    recogniser,
+    settings_from,
+)
+lazy from .demo import run_demo
+lazy from .doctor import examine
+lazy from .live import replay_files, watch_decisions
+lazy from .run import run_daemon
+
+
+@command("demo")
+def demo() -> None:
+    """Recognise synthetic voices on simulated calls; needs no set-up."""
+    run_demo()
+
+
+@command("run --broker mqtt://127.0.0.1:1883 --mic")
+@config
+@bank
+@broker
+@mic
+@recogniser
+def run(**flags: Any) -> int:
+    """Run the daemon."""
+    return run_daemon(settings_from(flags))
+
+
+@command("replay --claim alice --speed 4 call.wav")
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@click.option("--claim", metavar="SPEAKER", help="Verify each file against this speaker.")
+@click.option("--speed", type=Between(0, min_open=True), default=1.0, metavar="X", help="Times real time.")
+@click.option("--feed", default="replay", show_default=True, metavar="FEED", help="The feed to send them on.")
+@channel
+@as_json
+@config
+@broker
+def replay(
+    files: tuple[Path, ...],
+    claim: str | None,
+    speed: float,
+    feed: str,
+    channel: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Send recordings to a running daemon as streams, and print its decisions."""
+    return replay_files(files, claim, speed, feed, channel, settings_from(flags), as_json=as_json)
+
+
+@command("watch --broker mqtt://127.0.0.1:1883")
+@as_json
+@config
+@broker
+def watch(as_json: bool, **flags: Any) -> None:
+    """Show a running daemon's decisions as they come."""
+    watch_decisions(settings_from(flags), as_json=as_json)
+
+
+@command("doctor --config /etc/speakerd/speakerd.toml")
+@config
+@bank
+@broker
+@mic
+def doctor(**flags: Any) -> int:
+    """Check the settings, bank, microphone, broker and daemon.
+
+    Exits with 1 if anything needs mending.
+    """
+    return examine(flags)

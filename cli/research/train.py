@@ -1,0 +1,34 @@
+"""`speakerd train`."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from ...config.errors import SpeakerdError
+from ...config.settings import Settings
+from ...models.parallel import CORES
+from ...models.training.build import build_model
+from ..terminal import say, track
+
+
+def corpus_of(settings: Settings) -> Path:
+    if settings.corpus is None:
+        raise SpeakerdError("name the corpus folder, or set SPEAKERD_CORPUS")
+    return settings.corpus
+
+
+def train_model(settings: Settings, out: Path, seed: int, effort: float) -> None:
+    corpus, began = corpus_of(settings), time.monotonic()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # Built aside, so that a failure leaves a model that is already there whole.
+        with tempfile.TemporaryDirectory(dir=out) as aside, threadpool_limits(CORES):
+            build_model(corpus, Path(aside), seed, effort, track)
+            for file in Path(aside).iterdir():
+                shutil.move(file, out / file.name)
+    except OSError as error:
+        raise SpeakerdError(f"cannot write the model to {out}: {error.strerror}") from error
+    say(f"wrote the model to {out} in {(time.monotonic() - began) / 60:.1f} minutes")

@@ -1,0 +1,1 @@
+"""Audio as it arrives: wire formats, channels and files."""

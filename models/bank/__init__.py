@@ -1,0 +1,1 @@
+"""The speaker bank: its storage, enrolment, and the voiceprints that are cached in it."""

@@ -1,0 +1,94 @@
+"""Who is speaking in each turn of one stream."""
+
+from ...config.messages import Identification
+from ...dsp.types import FRAMES_PER_SECOND
+from . import thresholds as rules
+from .outbox import Outbox, Span
+from .thresholds import Heard, Naming
+
+_HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
+_DISPLACING_LEAD = 3.0
+_CONVERSATION_GAP_FRAMES = 10 * FRAMES_PER_SECOND  # after such a silence, anyone may be speaking
+_NOTHING = (Naming("not_enough_speech"), Span())
+
+
+class Identifier:
+    def __init__(self, outbox: Outbox, false_name_rate: float) -> None:
+        self._outbox, self._rate = outbox, false_name_rate
+        self._turn = 1
+        self._naming: Naming | None = None
+        self._latest = self._settled = _NOTHING
+        self.leaders: list[str] = []  # the best speakers of this turn so far
+        self.last_named: str | None = None  # in an earlier turn of this conversation
+        self._recent: Heard | None = None
+        # Every turn is another chance of a false name, so a run of them raises the bar. For someone
+        # who has been named on this stream, only the unnamed ones count.
+        self._turns = self._unnamed_turns = 0.0
+        self._familiar: set[str | None] = set()
+        self._last_turn_end = 0
+
+    def _name(self, heard: Heard, enrolled: int, held: str | None, recent: Heard | None) -> Naming:
+        def rate_for(speaker: str) -> float:
+            chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
+            return self._rate / enrolled / chances
+
+        return rules.name(heard, rate_for, held, recent, self.last_named)
+
+    def is_displaced(self, recent: Heard, enrolled: int) -> bool:
+        """Whether the latest speech by itself earns another name than the turn's, and by far."""
+        former = self._settled[0].speaker
+        if former is None or (place := recent.panel.places.get(former)) is None or not self._naming:
+            return False
+        ratios = recent.scores.ratio
+        return bool(
+            ratios.max() - ratios[place] > _DISPLACING_LEAD
+            and self._name(recent, enrolled, None, None).speaker
+        )
+
+    def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
+        if recent and recent.frames < turn.frames:
+            self._recent = recent
+        if span.start - self._last_turn_end > _CONVERSATION_GAP_FRAMES:
+            self.last_named = None
+        held = self._naming.speaker if self._naming else None
+        self.leaders = [turn.panel.speakers[at] for at in turn.scores.ratio.argsort()[-3:]]
+        self._latest = (self._name(turn, enrolled, held, self._recent), span)
+        self._tell(*self._latest, final=final)
+
+    def settle(self) -> None:
+        """Note that the turn is one voice up to here."""
+        self._settled = self._latest
+
+    def end_at_settled(self) -> None:
+        """Close the turn as it stood then, because the speech since is someone else's."""
+        self._tell(*self._settled, final=True)
+
+    def keep_to(self, known: rules.Panel) -> None:
+        """The bank has changed, and nobody who has left it may be named again."""
+        naming, span = self._settled
+        mentioned = {naming.speaker, naming.runner_up and naming.runner_up.speaker}
+        if any(speaker and speaker not in known.places for speaker in mentioned):
+            self._settled = (Naming("unknown"), span)
+
+    def abandon(self) -> None:
+        if self._naming:
+            self._tell(*self._settled, final=True)
+
+    def finish(self) -> None:
+        if self._turn == 1:
+            self._tell(*_NOTHING, final=True)
+
+    def _tell(self, naming: Naming, span: Span, *, final: bool) -> None:
+        before, self._naming = self._naming, naming
+        if final or before is None or (before.decision, before.speaker) != (naming.decision, naming.speaker):
+            self._outbox.decide(Identification, span, turn=self._turn, final=final, **vars(naming))
+        if final:
+            self._last_turn_end, elapsed = max(span.end, self._last_turn_end), span.end - self._last_turn_end
+            kept = 0.5 ** (max(elapsed, 0) / _HALF_LIFE_FRAMES)
+            self._turns = self._turns * kept + (naming.decision != "not_enough_speech")
+            self._unnamed_turns = self._unnamed_turns * kept + (naming.decision == "unknown")
+            self._familiar.add(naming.speaker)
+            self.last_named = naming.speaker or self.last_named
+            self._turn += 1
+            self._naming = self._recent = None
+            self.leaders, self._settled = [], _NOTHING

@@ -1,0 +1,94 @@
+"""Whether one stream's voice is that of the claimed speaker."""
+
+from dataclasses import dataclass, replace
+
+from ...config.messages import Claim, Verification, VerificationDecision
+from . import thresholds as rules
+from .attempts import Attempts
+from .outbox import Outbox, Span
+from .thresholds import Heard, Panel
+
+
+@dataclass(frozen=True)
+class _Answer:
+    decision: VerificationDecision
+    score: float | None = None
+    threshold: float | None = None
+    reason: str | None = None
+
+
+class Verifier:
+    def __init__(self, outbox: Outbox, false_accept_rate: float) -> None:
+        self._outbox, self.attempts = outbox, Attempts(false_accept_rate)
+        self.claim: Claim | None = None
+        self._is_answered = False
+        self._answer: _Answer | None = None
+        self._span = Span()
+
+    @property
+    def _is_accepted(self) -> bool:
+        return self._answer is not None and self._answer.decision == "accept"
+
+    def set_claim(self, claim: Claim) -> None:
+        """The next `hear` answers it, even if the claim is a repeat."""
+        if self.claim is None or self.claim.speaker != claim.speaker:
+            if self._is_accepted:
+                self._answer = _Answer("inconclusive", reason="claim_replaced")
+                self._send(final=True)
+            self._answer = None
+            self.attempts.start_claim()
+        self.claim, self._is_answered = claim, False
+
+    def change_speaker(self, span: Span) -> None:
+        self._span = span
+        if self._is_accepted:
+            self.withdraw("speaker_changed")
+
+    def withdraw(self, reason: str) -> None:
+        """Take back an accept, or tell a claim that awaits more speech why it must start over."""
+        before = self._answer
+        if before and before.decision not in ("reject", "not_enrolled") and before.reason != reason:
+            self._is_answered = False
+            self._tell(_Answer("inconclusive" if self._is_accepted else before.decision, reason=reason))
+
+    def hear(self, voice: Heard | None, recent: Heard | None, span: Span, known: Panel, now: int) -> None:
+        if self.claim is None:
+            return
+        self._span = span
+        if self.claim.speaker not in known.places:
+            self._tell(_Answer("not_enrolled", reason="forgotten" if self._is_accepted else None))
+        elif voice and voice.is_enough:
+            self._tell(self._judge(self.claim.speaker, voice, recent, now))
+        elif self._is_accepted:
+            self._tell(_Answer("inconclusive", reason="not_speech"))
+        else:
+            self._tell(_Answer("not_enough_speech"))
+
+    def _judge(self, speaker: str, voice: Heard, recent: Heard | None, now: int) -> _Answer:
+        ratio = float(voice.scores.ratio[voice.panel.places[speaker]])
+        threshold = float(self.attempts.judge(speaker, voice, recent, now))
+        decision, reason = rules.verdict(ratio, threshold), None
+        if decision == "accept" and not self.attempts.is_accepted:
+            decision, reason = "inconclusive", "recent_speech_differs"
+        elif decision != "accept" and self._is_accepted:
+            reason = "score_fell"
+        return _Answer(decision, round(ratio, 3), round(threshold, 3), reason)
+
+    def _tell(self, answer: _Answer) -> None:
+        before, self._answer = self._answer, answer
+        self.attempts.is_accepted = self._is_accepted
+        if before and before.decision == answer.decision:
+            if before.reason and not answer.reason:
+                self._answer = replace(answer, reason=before.reason)
+            if self._is_answered:
+                return
+        self._is_answered = True
+        self._send(final=False)
+
+    def finish(self) -> None:
+        self._send(final=True)
+
+    def _send(self, *, final: bool) -> None:
+        if self.claim and self._answer:
+            claim = {"claim": self.claim.speaker, "request_id": self.claim.request_id}
+            self._outbox.decide(Verification, self._span, final=final, **claim, **vars(self._answer))

@@ -1,0 +1,1 @@
+"""The recognisers: each turns speech into statistics, and statistics into raw scores."""

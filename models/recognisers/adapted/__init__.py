@@ -1,0 +1,1 @@
+"""The default recogniser: a GMM supervector system with NAP and AS-norm."""

@@ -1,0 +1,170 @@
+"""One band's back end for `adapted`: from statistics to a supervector, and how to compare two."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ....dsp.types import Floats, Ints
+from ..interface import subset
+from .products import Packed, products
+
+type Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
+
+SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
+AMBIENCE = 24  # numbers that tell places apart better than they do voices
+_NEAREST_SPEAKERS = 300
+_SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
+_BLOCK = 100
+_MOST_PACKED = 500  # speakers; a larger bank stays in bytes
+
+
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-20)[..., None])
+
+
+def _sketch(vectors: Floats) -> Floats:
+    """Folds [rows, width] short. Products stay right on average, since unrelated terms cancel."""
+    whole = vectors.shape[1] // _SKETCH * _SKETCH
+    folded: Floats = vectors[:, :whole].reshape(len(vectors), -1, _SKETCH).sum(1)
+    folded[:, : vectors.shape[1] - whole] += vectors[:, whole:]
+    return folded
+
+
+def _signs(vectors: Floats) -> np.ndarray:
+    """[rows, words]: a bit for each number. The share that differ between two vectors tells their angle."""
+    bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), bool)
+    np.greater(vectors, 0, out=bits[:, : vectors.shape[1]])
+    return np.packbits(bits, 1).view("<u8")
+
+
+def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
+    """[rows, Gaussians × dims + spread]: each Gaussian's mean adapted to the speech, then the spread.
+
+    `sums` is [rows, Gaussians, 1 + dims]: occupancy, then the sum of features. `whitening` is
+    [Gaussians, 1 + dims, dims], and its first row takes off the background model's mean.
+    """
+    gaussians, _, dims = whitening.shape
+    vectors = np.empty((len(sums), gaussians * dims + spread.shape[1]), np.float32)
+    shifts = vectors[:, : gaussians * dims].reshape(len(sums), gaussians, dims)
+    np.matmul(sums.swapaxes(0, 1), whitening, out=shifts.swapaxes(0, 1))
+    occupancy = sums[..., 0]
+    scale = (occupancy + occupancy.mean(1, keepdims=True)) ** -0.5
+    # Evening out the Gaussians keeps one odd sound from outvoting the rest.
+    lengths = np.sqrt(np.vecdot(shifts, shifts)) * scale
+    evening = (lengths + 0.5 * lengths.mean(1, keepdims=True) + 1e-20) ** -0.5
+    shifts *= (scale * evening / np.linalg.norm(lengths * evening + 1e-20, axis=1, keepdims=True))[..., None]
+    vectors[:, gaussians * dims :] = SPREAD_WEIGHT * unit(spread)
+    return vectors
+
+
+@dataclass(frozen=True)
+class Space:
+    """Vectors are compared by a·b - (a·N)(b·N), which discounts the nuisance directions N."""
+
+    whitening: Floats
+    centre: Floats  # [width]
+    nuisance: Floats  # [directions, width]: how one speaker's vectors differ between scenes
+    cohort_axes: Floats  # [axes, width]: the main ways in which the cohort's speakers differ
+    cohort_speakers: Floats  # [axes, speakers]: their voiceprints on those axes
+    cohort_variance: Floats  # the variance of scores that the axes leave out
+    cohort_clips: np.ndarray  # [clips, width] small integers, left deflated until someone is enrolled
+    cohort_lengths: Floats  # [clips]
+    ambience_axes: Floats  # [1 + directions, AMBIENCE]: an offset, then weights on the nuisance directions
+
+    @cached_property
+    def _projection(self) -> Packed:
+        return Packed(self.nuisance, self.cohort_axes)
+
+    @cached_property
+    def _clips(self) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(self.cohort_clips.data), np.int8).reshape(-1, len(self.centre))
+
+    @cached_property
+    def voiceprint_layout(self) -> np.dtype:
+        """Impostors' cosines with `vector` × `scale` lie about `usual`, give or take `spread`."""
+        numbers = [(name, "<f4") for name in ("usual", "spread", "scale", "length")]
+        words, width = len(_signs(self.centre[None])[0]), len(self.centre)
+        forms = [("sketch", "<f4", _SKETCH), ("signs", "<u8", words), ("vector", "i1", width)]
+        return np.dtype([*numbers, ("ambience", "<f4", AMBIENCE), *forms])
+
+    def _ambience(self, nuisance: Floats) -> Floats:
+        return np.asarray(self.ambience_axes[0] + nuisance @ self.ambience_axes[1:])
+
+    def voiceprint(self, vector: Floats) -> np.ndarray:
+        nuisance = self.nuisance @ vector
+        discounted = vector - nuisance @ self.nuisance
+        length = np.sqrt(discounted @ vector)
+        discounted /= length
+        cosines = np.sort(self._clips @ discounted / self.cohort_lengths)
+        impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
+        numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(discounted))
+        forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))
+        return np.array((*numbers, self._ambience(nuisance / length), *forms), self.voiceprint_layout)
+
+    def embed(self, vectors: Floats) -> Embedded:
+        projected = self._projection.products(vectors)
+        nuisance, axes = projected[:, : len(self.nuisance)], projected[:, len(self.nuisance) :]
+        lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
+        cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
+        usual = cohort.sum(1, keepdims=True) / cohort.shape[1]
+        cohort -= usual
+        spread = np.sqrt(np.vecdot(cohort, cohort)[:, None] / cohort.shape[1] + self.cohort_variance)
+        return Embedded(vectors, nuisance, self._ambience(nuisance / lengths), lengths, usual, spread)
+
+
+class Gallery:
+    """The enrolled speakers in one band."""
+
+    def __init__(self, voiceprints: np.ndarray) -> None:
+        self.usual, self.spread, self.scale, self.length, self.signs, self.ambience = (
+            np.ascontiguousarray(voiceprints[name])
+            for name in ("usual", "spread", "scale", "length", "signs", "ambience")
+        )
+        # In blocks that stay in the cache while they are multiplied, which halves the time.
+        self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
+        self.sketches.reshape(-1, _SKETCH)[: len(voiceprints)] = voiceprints["sketch"]
+        self._vectors = voiceprints["vector"]
+        self._packed = Packed(self._vectors) if len(voiceprints) <= _MOST_PACKED else None
+
+    def products(self, vectors: Floats, columns: Ints) -> Floats:
+        if self._packed and len(columns) > len(self._vectors) / 4:
+            return self._packed.products(vectors)[:, columns]
+        return products(vectors, subset(self._vectors, columns).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Some rows of evidence in one band. All but the first three are [rows, 1]."""
+
+    vectors: Floats
+    nuisance: Floats
+    ambience: Floats
+    lengths: Floats
+    usual: Floats  # the cosine with the nearest of the cohort
+    spread: Floats
+
+    def scores(self, rows: Ints, gallery: Gallery, columns: Ints, precision: Precision) -> Floats:
+        """Cosines, standardised against the cohort from both sides."""
+        vectors = subset(self.vectors, rows)
+        if precision == "sketch":
+            cosines = (gallery.sketches @ _sketch(vectors).T.copy()).reshape(-1, len(rows)).T.take(columns, 1)
+        elif precision == "signs":
+            differing = np.bitwise_count(_signs(vectors)[:, None] ^ gallery.signs[columns]).sum(2, np.uint16)
+            cosines = np.cos(differing * np.float32(np.pi / vectors.shape[1])) * gallery.length[columns]
+            cosines *= np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        else:
+            cosines = gallery.products(vectors, columns) * subset(gallery.scale, columns)
+        cosines /= self.lengths[rows]
+        from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
+        return np.asarray(((cosines - self.usual[rows]) / self.spread[rows] + from_speaker) / 2)
+
+    def sharing(self, rows: Ints, gallery: Gallery, columns: Ints) -> Floats:
+        return np.asarray((subset(self.ambience, rows) @ subset(gallery.ambience, columns).T).clip(0, 1))
+
+    def likeness(self, pairs: Ints) -> Floats:
+        plain = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs.tolist()], np.float32)
+        cosines = (plain - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
+        return np.asarray((2 * cosines - self.usual[pairs, 0].sum(1)) / self.spread[pairs, 0].sum(1))

@@ -1,0 +1,164 @@
+"""Hermes, Wyoming and Home Assistant."""
+
+import asyncio
+import json
+import re
+import struct
+
+import pytest
+from wyoming.asr import Transcribe, Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.info import Describe, Info
+from wyoming.server import AsyncEventHandler, AsyncTcpServer
+
+from speakerd.cli.files.recognise import load_engine
+from speakerd.config.settings import Settings
+from speakerd.daemon.service import Service
+from support.processes import free_port
+from support.speech import call, excerpt, hear_to_end, hear_until, joined, next_payload
+from support.wire import frames, mqtt
+
+
+def hermes_wav(pcm, chunks=b"", riff_extra=0, data_factor=1):
+    form = b"fmt " + struct.pack("<IHHIIHH", 16, 1, 1, 16000, 32000, 2, 16)
+    body = b"WAVE" + form + chunks + b"data" + struct.pack("<I", len(pcm) * data_factor) + pcm
+    return b"RIFF" + struct.pack("<I", len(body) + riff_extra) + body
+
+
+async def satellite(client, site, recording, milliseconds=64, **quirks):
+    for pcm in frames(recording, milliseconds):
+        await client.publish(f"hermes/audioServer/{site}/audioFrame", hermes_wav(pcm, **quirks), 0)
+
+
+async def test_hermes_satellites_with_all_their_quirks(daemon, real_bank, client, people):
+    daemon(real_bank, hermes=True, stream_idle_s=1)
+    voice, time_chunk = excerpt(people.says("ann"), 0, 4.096), b"time" + struct.pack("<IQ", 8, 1)
+    quirks = {
+        "plain": {},
+        "short": {"milliseconds": 16},
+        "timed": {"chunks": time_chunk},
+        "esp32": {"milliseconds": 16, "riff_extra": 8, "data_factor": 2},
+    }
+    await satellite(client, "replayed", voice, chunks=time_chunk + b"rpid" + struct.pack("<I", 4) + b"abcd")
+    for site, quirk in quirks.items():
+        await satellite(client, site, voice, **quirk)
+    heard = await hear_to_end(client, len(quirks))  # the audio just stops, as when a satellite is muted
+    reference = heard.of("plain").turns[0]
+    assert (reference.feed, reference.speaker, heard.of("replayed")) == ("hermes", "ann", [])
+    for site in quirks:
+        assert heard.of(site).turns[0].score == pytest.approx(reference.score, abs=2e-3), site
+
+
+async def test_hermes_listening_makes_the_turns(daemon, real_bank, client, people):
+    daemon(real_bank, hermes=True)
+    session, ann = json.dumps({"siteId": "hall", "sessionId": None}).encode(), people.says("ann")
+    for voice, ending in (
+        (joined(excerpt(ann, 0, 3), 1.5, excerpt(ann, 3, 6)), "stopListening"),
+        (people.says("bob"), "textCaptured"),
+    ):
+        await client.publish("hermes/asr/startListening", session, 0)
+        await satellite(client, "hall", voice)
+        await client.publish(f"hermes/asr/{ending}", session, 0)
+        await satellite(client, "hall", excerpt(people.says("cat"), 0, 4))  # the assistant's answer
+    await client.stream("hermes", "hall").end()
+    assert [turn.speaker for turn in (await hear_to_end(client)).turns] == ["ann", "bob"]
+
+
+@pytest.fixture
+async def speech_to_text():
+    """A real Wyoming server. Gives its port, and the events that reached it."""
+    received, port = [], free_port()
+
+    class Handler(AsyncEventHandler):
+        async def handle_event(self, event):
+            received.append(event)
+            if Describe.is_type(event.type):
+                await self.write_event(Info().event())
+            elif AudioStop.is_type(event.type):
+                await self.write_event(Transcript("turn on the light").event())
+            return True
+
+    server = AsyncTcpServer("127.0.0.1", port)
+    await server.start(Handler)
+    yield port, received
+    await server.stop()
+
+
+async def dictate(port, recording):
+    events = [Transcribe(language="en").event(), AudioStart(16000, 2, 1).event()]
+    events += [*(AudioChunk(16000, 2, 1, pcm).event() for pcm in frames(recording, 64)), AudioStop().event()]
+    async with AsyncTcpClient("127.0.0.1", port) as wyoming, asyncio.timeout(30):
+        await wyoming.write_event(Describe().event())
+        assert Info.is_type((await wyoming.read_event()).type)
+        for event in events:
+            await wyoming.write_event(event)
+        return events, Transcript.from_event(await wyoming.read_event()).text
+
+
+async def test_wyoming_passes_everything_on_and_names_each_utterance_first(
+    daemon, real_bank, broker, people, speech_to_text
+):
+    (upstream, received), port = speech_to_text, free_port()
+    daemon(real_bank, wyoming=json.dumps({"kitchen": {"listen": port, "upstream": upstream}}))
+    async with mqtt(broker) as watcher:
+        await watcher.subscribe("speakerd/out/wyoming/kitchen/identification")
+        for name in ("ann", "bob"):
+            received.clear()
+            sent, text = await dictate(port, excerpt(people.says(name), 0, 4))
+            # Comes after the transcript, and through the same broker as the identity.
+            await watcher.publish("speakerd/out/wyoming/kitchen/identification", b'{"final": true}')
+            first = json.loads(await next_payload(watcher, "#", lambda payload: json.loads(payload)["final"]))
+            assert (text, first.get("speaker")) == ("turn on the light", name)
+            assert [(e.type, e.data or {}, e.payload) for e in received[1:]] == [
+                (e.type, e.data, e.payload) for e in sent
+            ]
+            await next_payload(watcher, "#")
+
+
+async def test_a_recogniser_fault_does_not_block_the_transcript(
+    real_bank, broker, client, people, speech_to_text
+):
+    port = free_port()
+    settings = Settings(
+        bank=real_bank, broker=broker.url, wyoming={"hall": {"listen": port, "upstream": speech_to_text[0]}}
+    )
+    engine, stop = load_engine(settings), asyncio.Event()
+    engine.scorer.recogniser.evidence = lambda _: 1 / 0
+    service = Service(settings, engine)
+    serving = asyncio.create_task(service.serve(stop))
+    await service.ready.wait()
+    assert (await dictate(port, people.says("ann")))[1] == "turn on the light"
+    assert (await hear_until(client, lambda heard: len(heard.states) == 2)).states[-1] == ("refused", "fault")
+    stop.set()
+    await serving
+
+
+async def test_home_assistant_discovers_rooms_but_not_calls(daemon, real_bank, broker, client, people):
+    daemon(real_bank, home_assistant=True, home_feeds="house")
+    async with mqtt(broker) as assistant:
+        await assistant.subscribe([("homeassistant/device/#", 1), ("speakerd/room/#", 1)])
+        await call(client, "call-1", people.calls("bob"), feed="trunk", speed=100)
+        await call(
+            client,
+            "Zoë's room",
+            joined(*[excerpt(people.says("ann"), 0, 4), 1.5] * 2),
+            feed="house",
+            speed=100,
+        )
+        announcement = await anext(assistant.messages)
+        assert re.fullmatch(r"homeassistant/device/[a-zA-Z0-9_-]+/config", announcement.topic.value)
+        config = json.loads(announcement.payload)
+        assert (config["device"]["name"], config["origin"]["name"]) == ("speakerd Zoë's room", "speakerd")
+        assert config["availability"] == [{"topic": "speakerd/status/main"}]
+        components = config["components"]
+        assert [each["platform"] for each in components.values()] == ["event", "sensor", "sensor"]
+        assert len({each["unique_id"] for each in components.values()}) == 3
+        assert components["last_speaker"]["expire_after"] > 0
+
+        for _ in range(2):  # the same person twice is two events
+            event = json.loads(await next_payload(assistant, config["state_topic"]))
+            assert event["event_type"] in components["speech"]["event_types"]
+            assert (event["speaker"], 50 < event["confidence"] <= 100) == ("ann", True)
+        await assistant.publish("homeassistant/status", b"online")
+        assert await next_payload(assistant, "homeassistant/device/#") == announcement.payload
