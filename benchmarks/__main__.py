@@ -4,7 +4,6 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-lazy from speakerd.cli.research.train import corpus_of
 lazy from speakerd.config.loading import load_settings
 
 lazy from .material import Material
@@ -25,7 +24,9 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        material = Material(corpus_of(load_settings()), arguments.keep or Path(folder), arguments.resemblyzer)
+        material = Material(
+            load_settings().corpus_folder, arguments.keep or Path(folder), arguments.resemblyzer
+        )
         for part in arguments.parts or SPEED:
             print(f"\n== {part}", flush=True)
             import_module(f".{part}", __package__).run(material)

@@ -64,10 +64,10 @@ def place_calls(
     material: Material, count: int, speakers: int = 100, recogniser: str = "adapted", wire: Wire = MQTT
 ) -> Outcome:
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    engine, settings = material.engine(speakers, recogniser)
+    scorer = material.engine(speakers, recogniser).scorer
     callers, port = len(material.calls), free_port()
     expected = [
-        recognise([material.recording(at)], engine, settings, claim=Claim(name))[0].verification
+        recognise([material.recording(at)], scorer, claim=Claim(name))[0].verification
         for at, (name, _) in enumerate(material.calls)
     ]
     audio = [_messages(wire, data) for _, data in material.calls]
@@ -75,7 +75,7 @@ def place_calls(
     variables = {f"SPEAKERD_{wire.setting.upper()}": port if wire.greet else True} if wire.setting else {}
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(mosquitto(material.folder))
-        process = stack.enter_context(daemon(settings, broker, **variables))
+        process = stack.enter_context(daemon(scorer.settings, broker, **variables))
         stack.enter_context(subscriber(broker, lambda *each: heard.append(each)))
         raw = stack.enter_context(connection(broker))
         lines = [_line(wire, at, port, stack) for at in range(count)]

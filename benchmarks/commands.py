@@ -20,7 +20,7 @@ from speakerd.config.messages import Claim, to_json
 from speakerd.daemon.mqtt import packets
 from speakerd.dsp.audio.files import read_recording
 from speakerd.models.bank.enrolment import add_speech, assess, prepare
-from speakerd.models.bank.store import Bank
+from speakerd.models.bank.store import Store
 from speakerd.models.scoring.model import load_model
 
 from .material import CALL_S, MULAW, Material, on_core, report
@@ -60,7 +60,7 @@ async def _send(broker: Broker, count: int) -> float:
 
 def _enrol_once(material: Material, recogniser: str) -> float:
     model = load_model(material.settings(30, recogniser))
-    with Bank(material.folder / "enrolled", create=True) as bank:
+    with Store(material.folder / "enrolled", create=True) as bank:
         for caller in material.callers[:2]:  # the first pays for the imports
             began = time.monotonic()
             speech = prepare(read_recording(next(caller.glob("enrol.*"))), model)

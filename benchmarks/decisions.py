@@ -14,10 +14,9 @@ from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording
 from speakerd.dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from speakerd.models.parallel import in_parallel
-from speakerd.models.scoring.gallery import Catalogue
+from speakerd.models.scoring.gallery import Gallery
 from speakerd.models.scoring.model import RECOGNISERS, SHIPPED, load_model
 from speakerd.models.scoring.scorer import Scorer
-from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.files import Report, run_reports
 from speakerd.models.training.build import Builder
 from speakerd.models.training.calibration import fit_calibration
@@ -63,7 +62,7 @@ def _ffmpeg(rate: int, *steps: str) -> Place:
 
 
 @dataclass
-class _Scenes:
+class _Conditions:
     """The corpus's own measuring noises, room and microphones."""
 
     material: Material
@@ -112,20 +111,18 @@ class _Judge:
         settings = self._settings.model_copy(
             update={"feed": {name: FeedRules(group=name) for name in groups}}
         )
-        catalogue = Catalogue(names, self._voiceprints, groups=groups)
-        engines = [
-            Engine(Scorer(replace(self._model, calibration=each), catalogue, settings))
-            for each in self._calibrations
+        gallery = Gallery(names, self._voiceprints, groups=groups)
+        scorers = [
+            Scorer(replace(self._model, calibration=each), gallery, settings) for each in self._calibrations
         ]
 
         def hear_one(index: int) -> Report:
             caller, recording = calls[index]
             # In a small bank, a third of the calls are its members'.
             feed = 0 if bank is None else (caller + (index % 3 and index * 7)) % len(names)
-            engine = engines[caller % FOLDS]
-            heard = Report("call", engine, settings, str(feed), every_claim=True)
-            engine.claim([(heard, Claim(str(caller)))])
-            run_reports([heard], [recording.pieces()], engine)
+            scorer = scorers[caller % FOLDS]
+            heard = Report(scorer, str(feed), claim=Claim(str(caller)), every_claim=True)
+            run_reports([heard], [recording.pieces()], scorer)
             return heard
 
         return list(in_parallel(hear_one, range(len(calls)), "testing", track))
@@ -134,9 +131,9 @@ class _Judge:
 def _row(name: str, calls: Sequence[Call], reports: Sequence[Report]) -> list[str]:
     false, true, right, wrong, named = (list[bool]() for _ in range(5))
     for (caller, _), heard in zip(calls, reports, strict=True):
-        own = np.array(heard.roster.panel.speakers) == str(caller)
-        false += heard.accepted[~own].tolist()
-        true += heard.verified[own].tolist()
+        own = np.array(heard.speakers) == str(caller)
+        false += heard.claims.accepted[~own].tolist()
+        true += heard.claims.verified[own].tolist()
         right += [heard.naming.speaker == str(caller)] * int(own.any())
         (wrong if own.any() else named).append(
             bool((heard.named | {heard.naming.speaker}) - {None, str(caller)})
@@ -155,15 +152,15 @@ def _speed_and_neighbours(calls: Sequence[Call], reports: Sequence[Report]) -> N
             f"{np.median([each[0] for each in firsts if each]):.1f} s",
         )
     callers = np.array([caller for caller, _ in calls])
-    accepted = np.array([each.accepted for each in reports])
+    accepted = np.array([each.claims.accepted for each in reports])
     scores = np.array(
-        [each.whole.scores.ratio if each.whole else np.zeros(accepted.shape[1]) for each in reports]
+        [each.whole.scores.llr if each.whole else np.zeros(accepted.shape[1]) for each in reports]
     )
     # Half of each caller's calls say who sounds like them, and the other half are counted.
     ranking, closest = np.arange(len(calls)) % 2 == 0, []
     people = np.unique(callers)
-    likeness = np.array([scores[ranking & (callers == caller)].mean(0) for caller in people])
-    for target, column in enumerate(likeness.T):
+    similarity = np.array([scores[ranking & (callers == caller)].mean(0) for caller in people])
+    for target, column in enumerate(similarity.T):
         nearest = [each for each in people[np.argsort(-column)] if each != target][: len(people) // 10]
         closest += accepted[~ranking & np.isin(callers, nearest), target].tolist()
     report("false accepts among the closest tenth of impostors", f"{np.mean(closest):.2%}")
@@ -173,7 +170,7 @@ def _speed_and_neighbours(calls: Sequence[Call], reports: Sequence[Report]) -> N
     report("10 s calls of one speaker whose accept fell to a false change", f"{np.mean(changes):.2%}")
 
 
-def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
+def _takeovers(judge: _Judge, conditions: _Conditions) -> None:
     for pause_s in (0, 1.5):
         pairs = [(first, (first + step) % len(judge.known)) for first in judge.known for step in (1, 7, 16)]
         calls = []
@@ -184,7 +181,7 @@ def _takeovers(judge: _Judge, scenes: _Scenes) -> None:
                 np.zeros(int(pause_s * WIDE_RATE), np.float32),
                 second / second.std(),
             ]
-            calls.append((pair[0], scenes(np.concatenate(both), index)))
+            calls.append((pair[0], conditions(np.concatenate(both), index)))
         delays: dict[str, list[float]] = {
             "accept withdrawn": [],
             "old name dropped": [],
@@ -222,12 +219,12 @@ def _heard_in(place: Place, clips: Sequence[Floats]) -> list[Recording]:
 
 def _shared_places(
     judges: dict[str, _Judge],
-    scenes: _Scenes,
+    conditions: _Conditions,
     enrolments: Sequence[Floats],
     clips: Sequence[tuple[int, Floats]],
 ) -> None:
     """Everyone enrols in one place, and calls from there or from one other."""
-    noises, rooms, microphones = scenes.assets
+    noises, rooms, microphones = conditions.assets
 
     def place(room: Sequence[int], noise: int, snr_db: float, microphone: int) -> Place:
         def hear(samples: Floats, random: degrade.Random) -> Recording:
@@ -281,11 +278,11 @@ def _shared_places(
 
 
 def run(material: Material) -> None:
-    dev, scenes = read_dev(material.corpus), _Scenes(material)
+    dev, conditions = read_dev(material.corpus), _Conditions(material)
     builder = Builder(Corpus.read(material.corpus), 0, 1, track)
     clips = [(caller, clip) for caller, speaker in enumerate(dev) for clip in speaker.tests]
     # Shifted by caller, so that a scene does not always meet the same take.
-    usual = [(caller, scenes(clip, at + caller)) for at, (caller, clip) in enumerate(clips)]
+    usual = [(caller, conditions(clip, at + caller)) for at, (caller, clip) in enumerate(clips)]
     noises = [
         (0, heard)
         for noise in (
@@ -303,7 +300,10 @@ def run(material: Material) -> None:
         "GSM, 5% lost": [(caller, _gsm(clip, random)) for caller, clip in clips],
         "Opus, 5% lost": [(caller, _opus(clip, random)) for caller, clip in clips],
         "two minutes": [
-            (caller, scenes(np.concatenate([*each.tests, *each.tests])[: 120 * WIDE_RATE], caller + shift))
+            (
+                caller,
+                conditions(np.concatenate([*each.tests, *each.tests])[: 120 * WIDE_RATE], caller + shift),
+            )
             for caller, each in enumerate(dev)
             for shift in (0, 2)
         ],
@@ -316,9 +316,11 @@ def run(material: Material) -> None:
         rows = [_row("10 s", usual, reports := judge.hear(usual))]
         if recogniser == "adapted":
             _speed_and_neighbours(usual, reports)
-            _takeovers(judge, scenes)
+            _takeovers(judge, conditions)
         decided = [
-            each for each in judge.hear(noises) if each.named or each.naming.speaker or each.accepted.any()
+            each
+            for each in judge.hear(noises)
+            if each.named or each.naming.speaker or each.claims.accepted.any()
         ]
         report(f"of {len(noises)} noises, those named or accepted as anyone", str(len(decided)))
         rows += [_row(name, calls, judge.hear(calls)) for name, calls in cases.items()]
@@ -328,4 +330,4 @@ def run(material: Material) -> None:
         judge.enrol([_phone(each) for each in enrolments])
         rows.append(_row("enrolled by phone", usual, judge.hear(usual)))
         say_table(_HEADINGS, rows)
-    _shared_places(judges, scenes, enrolments, clips)
+    _shared_places(judges, conditions, enrolments, clips)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
-from speakerd.config.settings import Settings
 from speakerd.dsp.front_end import BATCH_BLOCKS
 from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
 from speakerd.models.recognisers.adapted.enhancer import STEPS
-from speakerd.models.recognisers.adapted.recogniser import NARROW_DIMS, WIDE_DIMS, Adapted
+from speakerd.models.recognisers.adapted.recogniser import Adapted
+from speakerd.models.recognisers.adapted.statistics import NARROW_DIMS, WIDE_DIMS
 from speakerd.models.streaming.engine import Engine
+from speakerd.models.streaming.inbox import End
 from speakerd.models.streaming.session import Session
 
 from .material import CALL_S, MULAW, Material, on_core, report
@@ -29,25 +30,27 @@ def _encode(message: Message) -> None:
 def play(
     material: Material,
     engine: Engine,
-    settings: Settings,
     streams: int,
     midway: Callable[[], Any] = lambda: None,
 ) -> float:
     """Microseconds a frame, with 100 ms of each stream a tick."""
     calls = [material.calls[at % len(material.calls)] for at in range(streams)]
-    sessions = [Session(("bench", str(at)), engine.scorer, settings, _encode) for at in range(streams)]
+    sessions = [Session(("bench", str(at)), engine.scorer, _encode) for at in range(streams)]
     # Rotated, so that streams of one caller do not move in step.
     audio = [
         data[(turn := at * 7 % 100 * _BLOCK_BYTES) :] + data[:turn] for at, (_, data) in enumerate(calls)
     ]
     began = time.process_time()
-    engine.claim([(session, Claim(name)) for session, (name, _) in zip(sessions, calls, strict=True)])
+    for session, (name, _) in zip(sessions, calls, strict=True):
+        session.inbox.put(Claim(name))
     for start in range(0, len(audio[0]), _BLOCK_BYTES):
         for session, data in zip(sessions, audio, strict=True):
-            session.listener.write(MULAW, data[start : start + _BLOCK_BYTES])
+            session.inbox.write(MULAW, data[start : start + _BLOCK_BYTES])
         engine.step(sessions, BATCH_BLOCKS, patient=True)
         midway()
-    engine.finish(sessions)
+    for session in sessions:
+        session.inbox.put(End("end"))
+    engine.advance(sessions)
     return (time.process_time() - began) / streams / CALL_S / FRAMES_PER_SECOND * 1e6
 
 
@@ -62,10 +65,10 @@ def _gflops() -> float:
 
 def _flops_a_frame(material: Material) -> float:
     """Of the matrix products, for the chunks and rows that these calls really give."""
-    engine, settings = material.engine(100)
+    engine = material.engine(100)
     adapted = engine.scorer.recogniser
     assert isinstance(adapted, Adapted)
-    counts, evidence, probe = {"chunks": 0, "rows": 0}, adapted.evidence, adapted.probe
+    counts, statistics, probe = {"chunks": 0, "rows": 0}, adapted.statistics, adapted.probe
 
     def counting(name: str, method: Callable[[Any], Any], size: Callable[[Any], int]) -> Callable[[Any], Any]:
         def counted(batch: Any) -> Any:
@@ -75,15 +78,16 @@ def _flops_a_frame(material: Material) -> float:
         return counted
 
     vars(adapted).update(
-        evidence=counting("chunks", evidence, lambda c: len(c.weights)), probe=counting("rows", probe, len)
+        statistics=counting("chunks", statistics, lambda c: len(c.weights)),
+        probe=counting("rows", probe, len),
     )
-    play(material, engine, settings, streams := len(material.calls))
+    play(material, engine, streams := len(material.calls))
     space, gaussians = adapted.narrow, len(adapted.narrow.whitening)
-    networks = (adapted.gate.blocks, adapted.gate.chunks, adapted.statistics.network)
+    networks = (adapted.gate.blocks, adapted.gate.chunks, adapted.extractor.network)
     blocks, chunks, enhancer = (sum(weights.size for weights, _ in each.layers) for each in networks)
     frame = 161 * 73 + 80 * 64 + blocks / BLOCK_FRAMES
-    statistics = gaussians * (1 + WIDE_DIMS + NARROW_DIMS) + 2 * NARROW_DIMS**2
-    chunk = chunks + STEPS * enhancer + CHUNK_FRAMES * statistics
+    moments = gaussians * (1 + WIDE_DIMS + NARROW_DIMS) + 2 * NARROW_DIMS**2
+    chunk = chunks + STEPS * enhancer + CHUNK_FRAMES * moments
     row = space.whitening.size + space.nuisance.size + space.cohort_axes.size + 100 * space.centre.size
     return 2 * (
         frame + (counts["chunks"] * chunk + counts["rows"] * row) / streams / CALL_S / FRAMES_PER_SECOND
@@ -91,11 +95,11 @@ def _flops_a_frame(material: Material) -> float:
 
 
 def _kilobytes_a_call(material: Material) -> tuple[float, float]:
-    engine, settings = material.engine(100)
-    play(material, engine, settings, 2)
+    engine = material.engine(100)
+    play(material, engine, 2)
     tracemalloc.start()
     sizes: list[int] = []
-    play(material, engine, settings, 100, lambda: sizes.append(tracemalloc.get_traced_memory()[0]))
+    play(material, engine, 100, lambda: sizes.append(tracemalloc.get_traced_memory()[0]))
     tracemalloc.stop()
     kilobytes = (np.array(sizes) / 100 - len(material.calls[0][1])) / 1000  # less the audio that `play` holds
     return float(kilobytes[50:].mean()), float(kilobytes.max())
@@ -114,8 +118,8 @@ def run(material: Material) -> None:
             ("multicondition", 30, _STREAMS),
             ("sphericity", 30, _STREAMS),
         ):
-            engine, settings = material.engine(speakers, recogniser)
-            cost = min(play(material, engine, settings, streams) for _ in range(4 if streams < 1000 else 2))
+            engine = material.engine(speakers, recogniser)
+            cost = min(play(material, engine, streams) for _ in range(4 if streams < 1000 else 2))
             report(f"{recogniser}, {speakers} speakers, {streams} streams", f"{cost:.1f} µs a frame")
         rate, flops = _gflops(), _flops_a_frame(material)
         report(

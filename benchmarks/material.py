@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
 from speakerd.dsp.audio.pcm import AudioFormat
+from speakerd.library.bank import Bank
 from speakerd.models.bank.clip import Clip
-from speakerd.models.bank.store import Bank
-from speakerd.models.scoring.gallery import voiceprint_of
+from speakerd.models.bank.store import Store
+from speakerd.models.bank.voiceprints import voiceprint_of
 from speakerd.models.scoring.model import load_model
 from speakerd.models.streaming.engine import Engine
 
@@ -67,7 +67,7 @@ class Material:
             {"bank": self.folder / f"{recogniser}-{speakers}", "recogniser": recogniser}
         )
         model = load_model(settings)
-        with Bank(settings.bank, create=True) as bank:
+        with Store(settings.bank, create=True) as bank:
             if len(bank.checksums(model.id)) == speakers:
                 return settings
             bank.database.query("PRAGMA synchronous = OFF")
@@ -79,12 +79,12 @@ class Material:
             for index in range(speakers):
                 name = self.callers[index].name if index < _CALLERS else f"other-{index}"
                 at = index if index < _CALLERS else _CALLERS + (index - _CALLERS) % _OTHERS
-                bank.store(name, [], {model.id: voiceprints[at]}, instead_of=[])
+                bank.put(name, [], {model.id: voiceprints[at]}, instead_of=[])
         return settings
 
-    def engine(self, speakers: int, recogniser: str = "adapted") -> tuple[Engine, Settings]:
-        settings = self.settings(speakers, recogniser)
-        return load_engine(settings), settings
+    def engine(self, speakers: int, recogniser: str = "adapted") -> Engine:
+        with Bank(self.settings(speakers, recogniser)) as bank:
+            return Engine(bank.scorer())
 
     def recording(self, call: int) -> Recording:
         return Recording(MULAW.decode(self.calls[call][1]), MULAW.rate, MULAW.encoding)

@@ -7,9 +7,6 @@ from typing import Any
 
 import click
 
-lazy from ..config.loading import load_settings
-lazy from ..config.settings import Settings
-
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -37,10 +34,6 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 channel = click.option("--channel", type=click.IntRange(1), metavar="N", help="The channel to hear, from 1.")
 feed = click.option("--feed", default="file", metavar="FEED", help="Use this feed's group and calibration.")
 plot = click.option("--plot", type=PATH, metavar="FILE", help="Draw the result as PNG, SVG or PDF.")
-
-
-def settings_from(flags: dict[str, Any]) -> Settings:
-    return load_settings(**flags)
 
 
 def _example(example: str) -> str:

@@ -186,11 +186,23 @@ class Settings(BaseSettings):
         return secret
 
     @property
+    def corpus_folder(self) -> Path:
+        if self.corpus is None:
+            raise SpeakerdError("name the corpus folder, or set SPEAKERD_CORPUS")
+        return self.corpus
+
+    @property
     def topics(self) -> Topics:
         return Topics(self.prefix)
 
     def rules(self, feed: str) -> FeedRules:
         return self.feed.get(feed) or self.feed.get("+") or _NO_RULES
+
+    def check_gives_names(self, feed: str) -> None:
+        if self.rules(check_level(feed, "a feed")).verify_only:
+            raise SpeakerdError(
+                f"the feed {feed!r} is verify_only; verify a claim instead, or name another feed"
+            )
 
 
 _NO_RULES = FeedRules()

@@ -8,15 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from ..config.errors import SpeakerdError, counted, printable
-from ..models.bank.store import Bank
-from ..models.scoring.gallery import Catalogue
-from ..models.scoring.scorer import Scorer
+from ..models.bank.follower import POLL_S, Follower
 from . import worker
 from .streams import Streams
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.7
 _RETRY_S = 1.0
 
 
@@ -38,40 +35,21 @@ def in_background[T](work: Callable[[], T]) -> asyncio.Future[T]:
 class LiveBank:
     def __init__(self, streams: Streams) -> None:
         self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
-        self._bank: Bank | None = None
+        self._follower = Follower(self._settings.bank)
         self._turn, self._lacks_voiceprints = asyncio.Lock(), asyncio.Event()
         self.problem = ""
 
-    def _read(self, current: Scorer) -> Scorer | None:
-        try:
-            if self._bank and self._bank.database.is_replaced():
-                self._close()
-            self._bank = self._bank or Bank(self._settings.bank)
-            if self._bank.revision() == current.catalogue.revision:
-                return None
-            return Scorer(
-                current.model, Catalogue.read(self._bank, current.model, current.catalogue), self._settings
-            )
-        except SpeakerdError:
-            self._close()
-            raise
-
-    def _close(self) -> None:
-        if self._bank:
-            self._bank.close()
-        self._bank = None
-
     async def refresh(self) -> None:
         async with self._turn:
-            if scorer := await in_background(lambda: self._read(self._engine.scorer)):
+            if scorer := await in_background(lambda: self._follower.newer_than(self._engine.scorer)):
                 self._engine.change_bank(scorer, [stream.session for stream in self._streams.unfinished])
-                log.info("the bank has changed: %s", counted(len(scorer.catalogue.speakers), "speaker"))
-                if scorer.catalogue.lacking:
+                log.info("the bank has changed: %s", counted(len(scorer.gallery.speakers), "speaker"))
+                if scorer.gallery.lacking:
                     self._lacks_voiceprints.set()
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(_RETRY_S if self.problem else _POLL_S)
+            await asyncio.sleep(_RETRY_S if self.problem else POLL_S)
             try:
                 await self.refresh()
             except SpeakerdError as error:
@@ -88,6 +66,6 @@ class LiveBank:
         while await self._lacks_voiceprints.wait():
             self._lacks_voiceprints.clear()
             with contextlib.suppress(SpeakerdError):
-                if lacking := list(self._engine.scorer.catalogue.lacking):
+                if lacking := list(self._engine.scorer.gallery.lacking):
                     for fault in await worker.run(worker.remake, self._settings, lacking):
                         log.warning("%s", printable(fault))

@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import gc
 import logging
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from ..config.errors import counted
 from ..config.messages import Message, to_json
 from ..config.settings import Settings
-from ..models.bank.store import Bank
+from ..models.bank.store import Store
+from ..models.bank.voiceprints import load_scorer
 from ..models.scoring.model import load_model
-from ..models.scoring.scorer import load_scorer
 from ..models.streaming.engine import Engine
 from .feeds import microphone
 from .feeds.audiosocket import listen_for_audiosocket
@@ -39,20 +40,20 @@ _BROKER_PATIENCE_S = 5
 
 
 def load_engine(settings: Settings) -> Engine:
-    def rebuilding(speakers: Sequence[str]) -> Iterator[str]:
-        log.info("making %s for this model", counted(len(speakers), "voiceprint"))
-        for speaker in speakers:
+    def rebuilding(made: Iterable[object], _: str, total: int) -> Iterator[object]:
+        log.info("making %s for this model", counted(total, "voiceprint"))
+        for each in chain([None], made):
             Notifier().send("EXTEND_TIMEOUT_USEC=60000000")
-            yield speaker
+            yield each
 
     model = load_model(settings)
-    with Bank(settings.bank, create=True) as bank:
+    with Store(settings.bank, create=True) as bank:
         scorer = load_scorer(bank, model, settings, rebuilding)
-        enrolled = counted(len(scorer.catalogue.speakers), "speaker")
+        enrolled = counted(len(scorer.gallery.speakers), "speaker")
         log.info("%s from %s, model %s", enrolled, bank.name, model.id)
-        if bank.calibrated_models() and not scorer.catalogue.sites:
+        if bank.calibrated_models() and not scorer.gallery.sites:
             log.warning("the bank's calibration is for another model; run `speakerd calibrate` again")
-    if not scorer.catalogue.speakers:
+    if not scorer.gallery.speakers:
         log.warning("everyone is unknown until you run `speakerd enroll`")
     gc.freeze()  # what is loaded stays, so the collector need not walk through it during calls
     return Engine(scorer)

@@ -11,10 +11,11 @@ from ..config.settings import Settings
 from ..dsp.audio.channels import ChannelChooser
 from ..models.decisions.outbox import Address, Outbox, Publish
 from ..models.streaming.engine import Engine
+from ..models.streaming.inbox import Break, Dropped
 from ..models.streaming.session import Session
 from .load import Load
 from .recent import Recent
-from .stream import Break, Dropped, Start, Stream, Transport
+from .stream import Stream, Transport
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Streams:
 
     def start(self, address: Address, transport: Transport) -> Stream | None:
         """For feeds that know where a call begins. A claim that came before it is kept; a call is not."""
-        if (stream := self.live.get(address)) and (stream.has_audio or stream.packets):
+        if (stream := self.live.get(address)) and (stream.inbox.has_audio or stream.packets):
             self.end(stream, "replaced")
         self._barred.discard(address)
         if stream := self.live.get(address) or self._open(address):
@@ -66,19 +67,22 @@ class Streams:
             self._barred.add(address)
             self.refuse(address, "max_streams" if is_at_limit else OVERLOADED, is_counted=True)
             return None
-        session = Session(address, self.engine.scorer, self.settings, self._publish)
+        session = Session(address, self.engine.scorer, self._publish)
         channels = ChannelChooser(self.settings.rules(address[0]).channel)
         stream = self.live[address] = Stream(session, channels, self.stirred.set)
         self.unfinished[stream] = None
-        if former := self._ending.get(address):
-            stream.put(Start(after=former))
-        else:
-            self.announce(stream)
+        stream.predecessor = self._ending.get(address)
+        if not stream.predecessor:
+            session.announce()
         stream.stir()
         return stream
 
-    def announce(self, stream: Stream) -> None:
-        stream.session.outbox.send(State, state="started", reason=None)
+    def must_wait(self, stream: Stream) -> bool:
+        """Whether its predecessor has yet to finish. Once that has, the stream is announced."""
+        if stream.predecessor and stream.predecessor not in self.unfinished:
+            stream.predecessor = None
+            stream.session.announce()
+        return stream.predecessor is not None
 
     def end(self, stream: Stream, reason: str) -> None:
         if not stream.is_over:
@@ -98,32 +102,31 @@ class Streams:
         """What is sent while it is away never comes, be it audio or a `resume`."""
         for stream in self.live.values():
             if stream.transport == "broker" or stream.is_paused:
-                stream.put(Break(stream.holds_turn, forgets_voice="broker_lost"))
+                stream.put(Break(forgets_voice="broker_lost"))
 
-    def retire(self, stream: Stream, reason: str, *, is_refused: bool = False) -> None:
-        """Its last message, once its decisions are final."""
-        lost_s = round(stream.packets.lost_s, 3) if stream.packets else None
-        self.lost_s += lost_s or 0
-        stream.session.outbox.send(
-            State, state="refused" if is_refused else "ended", reason=reason, lost_s=lost_s
-        )
+    def retire(self, stream: Stream) -> None:
+        """After its last message."""
+        self.lost_s += stream.lost_s or 0
         del self.unfinished[stream]
         if self._ending.get(stream.session.address) is stream:
             del self._ending[stream.session.address]
-        stream.events.clear()
-        stream.packets = stream.session.listener.input = None
+        stream.packets = stream.predecessor = None
         if stream.on_finished:
             stream.on_finished()
 
     def abandon(self, stream: Stream, reason: str) -> None:
-        """Stop listening to a stream in the middle. What goes unheard cannot be vouched for."""
+        """Stop listening to a stream in the middle."""
         if not stream.is_over:
             self._barred.add(stream.session.address)
         self.end(stream, reason)
-        stream.session.abandon(reason)
         self.refusals[reason] += 1
-        log.warning("%s", printable(f"gave up on {'/'.join(stream.session.address)}: {reason}"))
-        self.retire(stream, reason, is_refused=True)
+        name = printable("/".join(stream.session.address))
+        log.warning("gave up on %s: %s", name, reason, exc_info=stream.session.fault)
+        try:
+            stream.session.abandon(reason, stream.lost_s)
+        except Exception:  # whatever broke this stream must not stop the tick
+            log.exception("could not publish the end of %s", name)
+        self.retire(stream)
 
     def refuse(
         self, address: Address | None, reason: str, *, audio_bytes: int = 0, is_counted: bool = False

@@ -6,11 +6,11 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 
-from ..config.messages import Claim, State
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
-from ..models.streaming.session import Session
+from ..models.decisions.presence import LONGEST_PIECE_S
+from ..models.streaming.inbox import Break
 from .notify import Notifier
-from .stream import Audio, Break, Dropped, End, Event, Gap, Start, Stream, Unheard
+from .stream import Stream
 from .streams import OVERLOADED, Streams
 
 log = logging.getLogger(__name__)
@@ -18,16 +18,14 @@ log = logging.getLogger(__name__)
 MAX_WAITING_BYTES = 16 << 20  # of one stream
 MAX_ALL_WAITING_BYTES = 256 << 20
 
+# These were set by the load benchmarks.
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
 _SHIFT_STREAMS, _SHIFT_SHARE = 512, 0.6  # the most in one batch, and that as a share of the capacity
 _LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
 _QUIET_TICK_S = 0.1
-_EVENT_ROUNDS = 8
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
-_LONGEST_PIECE_S = 10.0
-_HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outlasts it
 _PARTING_S = 0.5
 
 
@@ -70,19 +68,22 @@ class Ticker:
             notifier.feed_watchdog()
 
     def tick(self, elapsed_s: float) -> None:
-        active = self._survey(elapsed_s)
-        try:
-            self._work(active)
-        except Exception:
-            # The feeds must live on: a Wyoming transcript, for one, passes through this process.
-            log.exception("recognition failed")
-            for stream in active:
-                if stream in self._streams.unfinished:
-                    self._streams.abandon(stream, "fault")
-        self._backlog = [
-            each for each in active if each.events or each.session.listener.is_behind or each in self._put_off
-        ]
-        self._enforce_limits()
+        streams, active = self._streams, self._survey(elapsed_s)
+        self._work([each for each in active if not (each.predecessor and streams.must_wait(each))])
+        waiting, self._backlog = [], []
+        for stream in active:
+            session = stream.session
+            if session.fault:
+                streams.abandon(stream, "fault")
+            elif session.is_finished:
+                streams.retire(stream)
+            elif session.has_work or stream in self._put_off:
+                waiting.append(stream)
+                if not session.review:
+                    self._backlog.append(stream)
+        if waiting:
+            streams.stirred.set()
+        self._enforce_limits(waiting)
 
     def shut_down(self) -> None:
         self._streams.is_closed = True
@@ -98,14 +99,13 @@ class Ticker:
         """Keep each sender's time, and give the streams that have work."""
         active, sending = [], 0
         for stream in self._streams.unfinished:
-            listener = stream.session.listener
-            stream.empty_inbox()
-            # A sender of long pieces is not quiet between them.
-            piece_s = min(listener.received_s - stream.received_s, _LONGEST_PIECE_S)
-            stream.received_s = listener.received_s
-            stream.soundless_s = -piece_s if piece_s else stream.soundless_s + elapsed_s
+            session = stream.session
+            # A sender of long pieces is not quiet between them. The last tick took this one in.
+            piece_s = min(session.received_s - stream.received_s, LONGEST_PIECE_S)
+            stream.received_s = session.received_s
+            stream.soundless_s = (-piece_s if piece_s else stream.soundless_s) + elapsed_s
             stream.quiet_s = min(stream.soundless_s, 0 if stream.was_heard else stream.quiet_s + elapsed_s)
-            is_busy = stream.events or listener.is_behind or stream in self._put_off
+            is_busy = session.has_work or session.fault or stream in self._put_off
             if stream.soundless_s >= self._settings.turn_silence_s and not is_busy:
                 self._close_quiet(stream, elapsed_s)
             if stream.was_heard or is_busy:
@@ -124,23 +124,25 @@ class Ticker:
         return stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused)
 
     def _close_quiet(self, stream: Stream, elapsed_s: float) -> None:
-        if stream.session.wait(elapsed_s):
-            stream.put(Break(stream.holds_turn, forgets_voice="voice_expired"))
+        session = stream.session
+        session.count_silence(elapsed_s)
+        if session.has_work:
+            stream.stir()
         elif self._is_idle(stream):
             self._streams.end(stream, "idle")
-        elif not stream.holds_turn:
+        elif not session.holds_turn:
             if stream.packets and stream.quiet_s >= self._settings.turn_silence_s:
                 stream.packets.flush()
-            if stream.session.listener.input and not stream.events:
+            if session.has_open_turn and not session.has_work:
                 stream.put(Break())
 
     def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
         """The oldest first, but fast senders last. A late stream has more audio, and counts for more."""
         most = min(_SHIFT_STREAMS, self._streams.load.capacity * _SHIFT_SHARE)
         shift, size = list[Stream](), 0
-        for stream in sorted(active, key=lambda each: each.session.listener.is_behind):
+        for stream in sorted(active, key=lambda each: each.session.is_behind):
             shift.append(stream)
-            size += _FAIR_BLOCKS if stream.session.listener.is_behind or stream in self._put_off else 1
+            size += _FAIR_BLOCKS if stream.session.is_behind or stream in self._put_off else 1
             if size >= most:
                 yield shift
                 shift, size = [], 0
@@ -152,91 +154,21 @@ class Ticker:
             if at and time.monotonic() > deadline:
                 put_off.update(shift)
             else:
-                self._serve(shift)
+                self._engine.step([each.session for each in shift], _FAIR_BLOCKS, patient=True)
         self._put_off = put_off
         self._catch_up(active)
 
-    def _serve(self, streams: Sequence[Stream]) -> None:
-        self._engine.step([each.session for each in streams if not each.events], _FAIR_BLOCKS, patient=True)
-        self._engine.step([each.session for each in streams if each.events], _FAIR_BLOCKS)
-        self._take_events(streams)
-
     def _catch_up(self, active: Sequence[Stream]) -> None:
-        behind = [stream.session for stream in active if stream.session.listener.is_behind]
+        """Senders that are faster than real time, those with the least waiting first."""
+        behind = [stream.session for stream in active if stream.session.is_behind]
         deadline = time.monotonic() + _BACKLOG_S
         while behind and time.monotonic() < deadline:
-            behind.sort(
-                key=lambda session: (
-                    session.listener.received_s * FRAMES_PER_SECOND - session.listener.position
-                )
-            )
-            behind[:4] = self._engine.step(behind[:4], _BACKLOG_BLOCKS)
+            behind.sort(key=lambda session: session.backlog_s)
+            self._engine.step(served := behind[:4], _BACKLOG_BLOCKS)
+            behind[:4] = [session for session in served if session.is_behind]
 
-    def _take_events(self, streams: Sequence[Stream]) -> None:
-        """One from each stream at a time, once the audio before it has been heard."""
-        for _ in range(_EVENT_ROUNDS):
-            streams = [each for each in streams if each.events and not each.session.listener.is_behind]
-            if not streams:
-                break
-            written: list[Session] = []
-            claims, breaks, ends = [], [], []
-            for stream in streams:
-                match event := self._next_event(stream):
-                    case Start() if event.after in self._streams.unfinished:
-                        stream.events.appendleft(event)
-                    case Start():
-                        self._streams.announce(stream)
-                    case Audio():
-                        self._write(stream, event)
-                        written.append(stream.session)
-                    case Gap():
-                        stream.session.bridge(event.seconds)
-                        written.append(stream.session)
-                    case Unheard() if stream.session.miss(event.seconds):
-                        breaks.append((stream, Break(stream.holds_turn, forgets_voice=event.reason)))
-                    case Dropped():
-                        stream.session.outbox.send(State, state="dropped", reason=event.reason)
-                    case Claim():
-                        claims.append((stream.session, event))
-                    case Break():
-                        breaks.append((stream, event))
-                    case End():
-                        ends.append((stream, event))
-            self._engine.step(written, _FAIR_BLOCKS)
-            self._engine.claim(claims)
-            self._engine.interrupt([stream.session for stream, _ in breaks])
-            for stream, each in breaks:
-                self._after_break(stream, each)
-            self._engine.finish([stream.session for stream, _ in ends])
-            for stream, end in ends:
-                self._streams.retire(stream, end.reason)
-
-    @staticmethod
-    def _next_event(stream: Stream) -> Event:
-        listener, event = stream.session.listener, stream.events[0]
-        if isinstance(event, Audio) and listener.input and listener.source != event.source:
-            return Break(stream.holds_turn)
-        return stream.events.popleft()
-
-    @staticmethod
-    def _write(stream: Stream, audio: Audio) -> None:
-        if audio.is_skipped:
-            stream.session.listener.skip(audio.source, len(audio.data))
-        else:
-            stream.session.listener.write(audio.source, audio.data)
-            if not (stream.events or stream.tap or stream.is_paused):
-                stream.direct = audio.source
-
-    def _after_break(self, stream: Stream, event: Break) -> None:
-        stream.holds_turn = event.holds_turn
-        gap_s = _HELD_TURN_GAP_S if event.holds_turn else self._settings.turn_silence_s
-        stream.session.listener.cutter.turn_gap_frames = round(gap_s * FRAMES_PER_SECOND)
-        if event.forgets_voice:
-            stream.session.forget_voice(event.forgets_voice)
-
-    def _enforce_limits(self) -> None:
-        streams = self._streams
-        waiting = {each: each.waiting_bytes for each in self._backlog if each in streams.unfinished}
+    def _enforce_limits(self, with_work: Sequence[Stream]) -> None:
+        streams, waiting = self._streams, {each: each.session.waiting_bytes for each in with_work}
         total = sum(waiting.values())
         for stream in sorted(waiting, key=waiting.__getitem__, reverse=True):
             if waiting[stream] <= MAX_WAITING_BYTES and total <= MAX_ALL_WAITING_BYTES:

@@ -10,9 +10,17 @@ from ..config.errors import SpeakerdError
 from ..config.messages import Enroll
 from ..config.settings import Settings
 from ..dsp.audio.files import Recording
-from ..models.bank.enrolment import TWO_PEOPLE, Assessment, add_speech, assess, find_twin, prepare
-from ..models.bank.store import Bank
-from ..models.scoring.gallery import Catalogue, remake_voiceprint
+from ..models.bank.enrolment import (
+    TWO_PEOPLE,
+    Assessment,
+    add_speech,
+    assess,
+    find_twin,
+    prepare,
+    twin_warning,
+)
+from ..models.bank.store import Store
+from ..models.bank.voiceprints import read_gallery, remake_voiceprint
 from ..models.scoring.model import load_model
 from ..models.scoring.scorer import Scorer
 from .child import child_process
@@ -21,7 +29,7 @@ from .child import child_process
 def remake(settings: Settings, speakers: Sequence[str]) -> list[str]:
     """Gives the faults."""
     model, faults = load_model(settings), []
-    with Bank(settings.bank) as bank:
+    with Store(settings.bank) as bank:
         for speaker in speakers:
             try:
                 remake_voiceprint(bank, model, speaker)
@@ -34,7 +42,7 @@ def enrol(settings: Settings, command: Enroll, recordings: Sequence[Recording]) 
     """The speaker joins the feed's group. Nobody checks a stream by ear, so two voices are refused."""
     model, speaker, group = load_model(settings), command.speaker, settings.rules(command.feed).group
     prepared = [speech for each in recordings if (speech := prepare(each, model))]
-    with Bank(settings.bank) as bank:
+    with Store(settings.bank) as bank:
         earlier = bank.clips(speaker)
         if group and earlier and speaker not in bank.groups().get(group, ()):
             raise SpeakerdError("that id belongs to a speaker outside this feed's group")
@@ -43,9 +51,9 @@ def enrol(settings: Settings, command: Enroll, recordings: Sequence[Recording]) 
             raise SpeakerdError(TWO_PEOPLE)
         clips = [each.clip for each in prepared]
         add_speech(speaker, clips, model, bank, [group] if group else [], replace=command.replace)
-        scorer = Scorer(model, Catalogue.read(bank, model), settings)
-    if twin := find_twin(speaker, clips, scorer, command.feed):
-        found.warnings.append(f"this voice seems to be enrolled as {twin} too")
+        scorer = Scorer(model, read_gallery(bank, model), settings)
+    if twin := find_twin(speaker, clips, scorer, scorer.candidates(command.feed)):
+        found.warnings.append(twin_warning(twin))
     return found
 
 

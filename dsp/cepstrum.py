@@ -1,11 +1,15 @@
 """Mel cepstra, and the running mean that takes the channel out of them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .spectrum import BANDS
 from .types import Floats
 
+# Both were chosen by hand on the dev speakers.
 _MEMORY_FRAMES = 500  # the mean forgets with a time constant of 10 s of speech
+_CARRIED_FRAMES = 50  # the weight that it keeps into the next turn, which may be another person's
 
 
 def cepstral_basis(bands: int, coefficients: int) -> Floats:
@@ -14,14 +18,16 @@ def cepstral_basis(bands: int, coefficients: int) -> Floats:
     return np.asarray(cosines / np.linalg.norm(cosines, axis=0), np.float32)
 
 
-class RunningMean:
-    """Of one stream's speech. Kept as log bands: the DCT is linear, so this is the cepstral mean."""
+class RunningMean(NamedTuple):
+    """The cepstral mean of one stream's speech. It is kept as log bands, which the DCT maps linearly."""
 
-    def __init__(self) -> None:
-        self.frames = 0.0  # how many it rests on
-        self.bands = np.zeros(BANDS, np.float32)
+    bands: Floats = np.zeros(BANDS, np.float32)
+    frames: float = 0.0  # how many it rests on
 
-    def update(self, mean: Floats, frames: int) -> None:
-        """Take in the mean of some more frames."""
-        self.frames = self.frames * (1 - frames / _MEMORY_FRAMES) + frames
-        self.bands += (mean - self.bands) * (frames / self.frames)
+    def including(self, mean: Floats, frames: int) -> RunningMean:
+        """After some more frames, whose own mean is `mean`."""
+        total = self.frames * (1 - frames / _MEMORY_FRAMES) + frames
+        return RunningMean(self.bands + (mean - self.bands) * (frames / total), total)
+
+    def into_next_turn(self) -> RunningMean:
+        return RunningMean(self.bands, min(self.frames, _CARRIED_FRAMES))

@@ -1,82 +1,91 @@
-"""From waiting audio to gated frames, for many streams in one batch."""
+"""From blocks of audio to frames and the gate's verdict on each, for many streams in one batch.
 
-import sys
+These functions change no stream. What a stream must remember goes in and comes out as its context.
+"""
+
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from .audio.pcm import AudioBuffer, AudioFormat, take_samples
+from .audio.pcm import AudioFormat
 from .gate import Gate, initial_memory, observe
 from .lpc import measure_lags
 from .spectrum import BANDS, COLUMNS, CONFIDENCE, LEVEL, SILENCE, measure_frames
 from .types import BLOCK_FRAMES, Floats, Mask
 
+# Probabilities of speech. The second was chosen by hand on the dev speakers.
 _LIKELY = 0.5
 _POSSIBLE = 0.05  # enough in or just after a block with likely speech: faint sounds tell voices apart too
 _AUDIBLE = np.log(SILENCE * 1e3)
 
 
+class Blocks(NamedTuple):
+    """Some whole blocks of one stream, at a native rate."""
+
+    format: AudioFormat
+    length: int  # in blocks
+    data: bytearray  # one frame of the audio before them, then the blocks
+    context: Floats  # the frames that await the gate's verdict, the gate's memory, and its last verdict
+
+
 @cache
-def _initial_memory(columns: int) -> Floats:
+def opening_context(columns: int) -> Floats:
+    """As if silence had come before the stream."""
     silent_block = np.zeros((BLOCK_FRAMES, columns), np.float32)
     silent_block[:, [*range(BANDS), LEVEL]] = np.log(SILENCE)
-    return np.concatenate([silent_block.ravel(), initial_memory()])
+    return np.concatenate([silent_block.ravel(), initial_memory(), [0]], dtype=np.float32)
 
 
-class Input:
-    """All that the front end keeps of one stream."""
+def analyse(batch: Sequence[Blocks], columns: int = COLUMNS) -> tuple[Floats, Floats, Floats]:
+    """Frames, the gate's inputs and the new contexts, for blocks of one format and length.
 
-    def __init__(self, source: AudioFormat, columns: int) -> None:
-        self.audio, self.columns = AudioBuffer(source), columns
-        self.memory = _initial_memory(columns).copy()  # the block that awaits judgement, then the gate's
-        self.was_speech = False  # of the last block judged
-
-
-def analyse(inputs: Sequence[Input], blocks: int) -> tuple[Floats, Floats]:
-    """Take `blocks` from each input, all of one format, and give frames and the gate's view of them.
-
-    The frames are [streams, blocks × BLOCK_FRAMES, columns]. They lag the audio by the gate's look
-    ahead of one block, so a stream's first block is silence from before it began.
+    The frames are [streams, blocks × BLOCK_FRAMES, columns]. They lag the audio by the gate's look-ahead
+    of one block, so a stream's first block is silence from before it began.
     """
-    rate, columns = inputs[0].audio.format.rate, inputs[0].columns
-    memory = np.array([each.memory for each in inputs])
-    awaiting, remembered = memory[:, : BLOCK_FRAMES * columns], memory[:, BLOCK_FRAMES * columns :]
-    samples = take_samples([each.audio for each in inputs], blocks)
-    frames = np.empty((len(inputs), (1 + blocks) * BLOCK_FRAMES, columns), np.float32)
+    source, blocks, streams = batch[0].format, batch[0].length, len(batch)
+    contexts = np.array([each.context for each in batch])
+    awaiting, memory = contexts[:, : BLOCK_FRAMES * columns], contexts[:, BLOCK_FRAMES * columns : -1]
+    samples = source.decode(b"".join([each.data for each in batch])).reshape(streams, -1)
+    frames = np.empty((streams, (1 + blocks) * BLOCK_FRAMES, columns), np.float32)
     frames[:, :BLOCK_FRAMES] = awaiting.reshape(-1, BLOCK_FRAMES, columns)
-    frames[:, BLOCK_FRAMES:, :COLUMNS] = measure_frames(samples, rate)
+    frames[:, BLOCK_FRAMES:, :COLUMNS] = measure_frames(samples, source.rate)
     if columns > COLUMNS:
-        frames[:, BLOCK_FRAMES:, COLUMNS:] = measure_lags(samples, rate)
-    observed, remembered[:] = observe(frames, remembered)
-    awaiting[:] = frames[:, -BLOCK_FRAMES:].reshape(len(inputs), -1)
-    for each, row in zip(inputs, memory, strict=True):
-        each.memory[:] = row
-    return frames[:, :-BLOCK_FRAMES], observed
+        frames[:, BLOCK_FRAMES:, COLUMNS:] = measure_lags(samples, source.rate)
+    observed, memory[:] = observe(frames, memory)
+    awaiting[:] = frames[:, -BLOCK_FRAMES:].reshape(streams, -1)
+    return frames[:, :-BLOCK_FRAMES], observed, contexts
 
 
-def gated_frames(inputs: Sequence[Input], blocks: int, gate: Gate) -> tuple[Floats, Mask]:
-    """As `analyse`, with the gate's verdict: [streams, frames], true for speech."""
-    frames, observed = analyse(inputs, blocks)
-    frames[..., CONFIDENCE] = 0.5 + 0.5 * np.tanh(gate.blocks(observed).reshape(len(inputs), -1) / 2)
+def gate_frames(batch: Sequence[Blocks], gate: Gate) -> tuple[Floats, Mask, Floats]:
+    """Frames, which of them are speech [streams, frames], and the new contexts."""
+    frames, observed, contexts = analyse(batch, gate.columns)
+    frames[..., CONFIDENCE] = 0.5 + 0.5 * np.tanh(gate.blocks(observed).reshape(len(batch), -1) / 2)
     confidence = frames[..., CONFIDENCE] * (frames[..., LEVEL] > _AUDIBLE)
-    likely = np.empty((len(inputs), 1 + blocks), bool)
-    likely[:, 0] = [each.was_speech for each in inputs]
-    likely[:, 1:] = (confidence > _LIKELY).reshape(len(inputs), blocks, BLOCK_FRAMES).any(2)
-    for each, was_speech in zip(inputs, likely[:, -1].tolist(), strict=True):
-        each.was_speech = was_speech
-    return frames, (confidence > _POSSIBLE) & (likely[:, 1:] | likely[:, :-1]).repeat(BLOCK_FRAMES, 1)
+    likely = np.empty((len(batch), 1 + batch[0].length), bool)
+    likely[:, 0] = contexts[:, -1]
+    likely[:, 1:] = (confidence > _LIKELY).reshape(len(batch), -1, BLOCK_FRAMES).any(2)
+    contexts[:, -1] = likely[:, -1]
+    is_speech = (confidence > _POSSIBLE) & (likely[:, 1:] | likely[:, :-1]).repeat(BLOCK_FRAMES, 1)
+    return frames, is_speech, contexts
 
 
-def whole_clip(samples: Floats, rate: int, columns: int = COLUMNS) -> tuple[list[Input], int]:
-    """A recording as the arguments of `analyse`."""
-    clip = Input(AudioFormat("f32le", rate), columns)
-    clip.audio.incoming += clip.audio.source.encode(samples)
-    clip.audio.flush()
-    return [clip], clip.audio.ready_blocks(sys.maxsize)
+class Speech(NamedTuple):
+    """What the gate kept of one stream's blocks."""
+
+    rows: memoryview  # [frames, columns] of float32
+    counts: list[int]  # how many of those frames each block gave
+    context: Floats
 
 
-def gate_clip(samples: Floats, rate: int, gate: Gate) -> tuple[Floats, Mask]:
-    """A recording's frames [frames, columns] and which are speech, just as a stream of it would yield."""
-    frames, is_speech = gated_frames(*whole_clip(samples, rate, gate.columns), gate)
-    return frames[0], is_speech[0]
+def keep_speech(batch: Sequence[Blocks], gate: Gate) -> list[Speech]:
+    frames, is_speech, contexts = gate_frames(batch, gate)
+    rows, row_bytes = frames[is_speech].ravel().view(np.uint8).data, frames[0, 0].nbytes
+    counts = is_speech.reshape(len(batch), -1, BLOCK_FRAMES).sum(2).tolist()
+    kept, start = [], 0
+    for own, context in zip(counts, contexts, strict=True):
+        stop = start + sum(own) * row_bytes
+        kept.append(Speech(rows[start:stop], own, context))
+        start = stop
+    return kept

@@ -1,45 +1,76 @@
-"""One stream's way from bytes to cuts of speech, and the batch that takes many streams along it."""
+"""One stream's front end: its waiting audio, its clock, and what the batched stages remember of it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-
-import numpy as np
-
-from .audio.pcm import AudioFormat
-from .chunks import Cut, Cutter
-from .frames import Input, gated_frames
+from .audio.pcm import AudioBuffer, AudioFormat
+from .cepstrum import RunningMean
+from .cutter import Cut, Cutter
+from .frames import Blocks, Speech, opening_context
 from .gate import Gate
 from .types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
+from .waveform import Waveform
 
 BATCH_BLOCKS = 300  # of all streams together: more would spill out of the cache
 _PATIENT_BLOCKS = CHUNK_FRAMES // BLOCK_FRAMES
 
 
-class Listener:
-    def __init__(self, turn_gap_frames: float, gate: Gate) -> None:
-        self.input: Input | None = None  # None until audio comes, and after each interruption
-        self.cutter = Cutter(turn_gap_frames, gate.columns)
-        self.source: AudioFormat | None = None
+class FrontEnd:
+    """Audio is written to it, taken from it as blocks, and handed back as speech to be cut."""
+
+    def __init__(self, turn_gap_s: float, gate: Gate, waveform: Waveform | None = None) -> None:
+        self.mean = RunningMean()
         self.position = 0  # of the next block that the gate will judge, in frames
-        self.is_behind = False  # whether `listen` had to leave whole blocks waiting
-        self.patience = 1  # the fewest blocks that are worth listening to
-        self._columns = gate.columns
+        self.is_behind = False  # whether `take_blocks` had to leave whole blocks waiting
+        self.is_flushed = True  # whether nothing has been written since the last flush
+        self._cutter = Cutter(round(turn_gap_s * FRAMES_PER_SECOND), gate.columns)
+        self._waveform = waveform
+        self._audio: AudioBuffer | None = None  # None until audio comes, and after each restart
+        self._opening_context = opening_context(gate.columns)
+        self._context = self._opening_context.copy()
+        self._source: AudioFormat | None = None
         self._bytes = 0  # in the present format
         self._earlier_s = self._bridged_s = 0.0
 
     @property
     def received_s(self) -> float:
-        source = self.source
+        """The stream's time at its last sample."""
+        source = self._source
         return self._earlier_s + (self._bytes / source.sample_bytes / source.rate if source else 0)
 
     @property
     def heard_s(self) -> float:
+        """That time, less the gaps in which no audio came."""
         return self.received_s - self._bridged_s
+
+    @property
+    def is_open(self) -> bool:
+        """Whether audio has been written since the last restart."""
+        return self._audio is not None
+
+    @property
+    def waiting_bytes(self) -> int:
+        return len(self._audio.incoming) if self._audio else 0
+
+    @property
+    def has_blocks(self) -> bool:
+        return self._audio is not None and self._audio.ready_blocks(1) > 0
+
+    def accepts(self, source: AudioFormat) -> bool:
+        """Another format needs a flush and a restart first."""
+        return self._audio is None or source == self._source
+
+    def write(self, source: AudioFormat, data: bytes | bytearray) -> None:
+        if self._audio is None:
+            self.skip(source, 0)
+            self._audio = AudioBuffer(source)
+            # If the restart fell inside a sample, keep the later samples aligned.
+            self._audio.incoming += bytes(self._bytes % source.sample_bytes)
+        self._audio.incoming += data
+        self._bytes += len(data)
+        self.is_flushed = False
 
     def skip(self, source: AudioFormat, size: int) -> None:
         """Count audio towards the stream's time, without listening to it."""
-        if source != self.source:
-            self._earlier_s, self.source, self._bytes = self.received_s, source, 0
+        if source != self._source:
+            self._earlier_s, self._source, self._bytes = self.received_s, source, 0
         self._bytes += size
         self.position = round(self.received_s * FRAMES_PER_SECOND) - BLOCK_FRAMES
 
@@ -49,56 +80,43 @@ class Listener:
         self._bridged_s += seconds
         self.position += round(seconds * FRAMES_PER_SECOND)
 
-    def write(self, source: AudioFormat, data: bytes | bytearray) -> None:
-        """Before another format, the stream must have been restarted."""
-        if self.input is None:
-            self.skip(source, 0)
-            self.input = Input(source, self._columns)
-            # If the interruption fell inside a sample, keep the later samples aligned.
-            self.input.audio.incoming += bytes(self._bytes % source.sample_bytes)
-        self.input.audio.incoming += data
-        self._bytes += len(data)
+    def take_blocks(self, most: int, *, patient: bool = False) -> Blocks | None:
+        """If `patient`, a few blocks that cannot bring a cut are left to wait. That delays no decision."""
+        audio = self._audio
+        ready = audio.ready_blocks(most + 1) if audio else 0
+        self.is_behind = ready > most
+        if not (audio and ready):
+            return None
+        if self.is_behind:
+            ready = most
+        elif patient and ready < _PATIENT_BLOCKS and not self._cutter.may_cut_within(_PATIENT_BLOCKS - 1):
+            return None
+        return Blocks(audio.format, ready, audio.take(ready), self._context)
+
+    def cut(self, blocks: Blocks, speech: Speech) -> list[Cut]:
+        """Takes what `keep_speech` made of the blocks that were taken last."""
+        self._context[:] = speech.context
+        if self._waveform:
+            self._waveform.add(blocks, speech.counts, self.position)
+        cuts = self._cutter.add(speech.rows, speech.counts, self.position)
+        self.position += blocks.length * BLOCK_FRAMES
+        return cuts
 
     def flush(self) -> None:
-        if self.input:
-            self.input.audio.flush()
+        """Pad the audio, so that its last sample can be taken as part of a block."""
+        if self._audio:
+            self._audio.flush()
+        self.is_flushed = True
 
-    def restart(self) -> list[Cut]:
-        """After a flush has been listened to."""
-        self.input = None
-        return self.cutter.end_turn()
+    def restart(self, turn_gap_s: float) -> list[Cut]:
+        """End the turn once the flushed audio has been cut. Later turns end at `turn_gap_s` of silence."""
+        self.discard_audio()
+        self._context[:] = self._opening_context
+        cuts = self._cutter.end_turn()
+        self._cutter.turn_gap_frames = round(turn_gap_s * FRAMES_PER_SECOND)
+        return cuts
 
-
-def listen(
-    listeners: Sequence[Listener], gate: Gate, most_blocks: int, *, patient: bool = False
-) -> Iterator[tuple[int, Cut]]:
-    """Consume up to so many whole blocks of each. Yields each listener's cuts in order, with its index.
-
-    If `patient`, a few blocks that cannot bring a cut are left to wait for more, which delays nothing.
-    """
-    groups: dict[tuple[AudioFormat, int], list[tuple[int, Input]]] = defaultdict(list)
-    for index, listener in enumerate(listeners):
-        source = listener.input
-        blocks = source.audio.ready_blocks(most_blocks + 1) if source else 0
-        listener.is_behind = blocks > most_blocks
-        if source and (listener.is_behind or blocks >= (listener.patience if patient else 1)):
-            groups[source.audio.format, blocks - listener.is_behind].append((index, source))
-    for (_, blocks), group in groups.items():
-        batches = -(-len(group) // max(BATCH_BLOCKS // blocks, 1))
-        for first in range(batches):
-            yield from _listen_together(listeners, group[first::batches], blocks, gate)
-
-
-def _listen_together(
-    listeners: Sequence[Listener], group: list[tuple[int, Input]], blocks: int, gate: Gate
-) -> Iterator[tuple[int, Cut]]:
-    frames, is_speech = gated_frames([each for _, each in group], blocks, gate)
-    speech, start, row_bytes = frames[is_speech].ravel().view(np.uint8).data, 0, frames[0, 0].nbytes
-    counts = is_speech.reshape(len(group), blocks, BLOCK_FRAMES).sum(2).tolist()
-    for (index, _), own in zip(group, counts, strict=True):
-        listener, stop = listeners[index], start + sum(own) * row_bytes
-        for cut in listener.cutter.add(speech[start:stop], own, listener.position):
-            yield index, cut
-        listener.position += blocks * BLOCK_FRAMES
-        listener.patience = 1 if listener.cutter.may_cut_within(_PATIENT_BLOCKS - 1) else _PATIENT_BLOCKS
-        start = stop
+    def discard_audio(self) -> None:
+        self._audio, self.is_behind, self.is_flushed = None, False, True
+        if self._waveform:
+            self._waveform.restart()

@@ -2,7 +2,8 @@
 
 from .audio.files import Recording
 from .audio.pcm import AudioFormat
-from .front_end import BATCH_BLOCKS, Listener, listen
+from .frames import keep_speech
+from .front_end import BATCH_BLOCKS, FrontEnd
 from .gate import Gate
 from .types import FRAMES_PER_SECOND
 
@@ -13,28 +14,27 @@ _MOST_BYTES = 32 << 20
 class Recorder:
     def __init__(self, gate: Gate, wanted_s: float) -> None:
         self._gate, self._wanted_s = gate, wanted_s
-        self._takes: dict[AudioFormat, tuple[Listener, bytearray]] = {}
+        self._takes: dict[AudioFormat, tuple[FrontEnd, bytearray]] = {}
         self.speech_s = 0.0
 
     @property
     def is_done(self) -> bool:
         takes = self._takes.values()
         is_full = (
-            sum(ear.received_s for ear, _ in takes) >= _LONGEST_S
+            sum(front_end.received_s for front_end, _ in takes) >= _LONGEST_S
             or sum(len(a) for _, a in takes) >= _MOST_BYTES
         )
         return self.speech_s >= self._wanted_s or is_full or len(takes) > 4
 
     def write(self, source: AudioFormat, data: bytes) -> None:
         if source not in self._takes:
-            self._takes[source] = Listener(FRAMES_PER_SECOND, self._gate), bytearray()
-        ear, audio = self._takes[source]
+            self._takes[source] = FrontEnd(1, self._gate), bytearray()
+        front_end, audio = self._takes[source]
         audio += data
-        ear.write(source, data)
-        ear.is_behind = True
-        while ear.is_behind and self.speech_s < self._wanted_s:
-            cuts = [cut for _, cut in listen([ear], self._gate, BATCH_BLOCKS) if not cut.is_repeat]
-            self.speech_s += sum(cut.frames for cut in cuts) / FRAMES_PER_SECOND
+        front_end.write(source, data)
+        while self.speech_s < self._wanted_s and (blocks := front_end.take_blocks(BATCH_BLOCKS)):
+            cuts = front_end.cut(blocks, *keep_speech([blocks], self._gate))
+            self.speech_s += sum(cut.frames for cut in cuts if not cut.is_repeat) / FRAMES_PER_SECOND
 
     def recordings(self) -> list[Recording]:
         return [

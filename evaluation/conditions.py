@@ -13,7 +13,7 @@ import soxr
 from ..config.settings import Settings
 from ..dsp.audio import g711
 from ..dsp.audio.files import Recording
-from ..dsp.chunks import Chunks
+from ..dsp.clips import speech_chunks
 from ..dsp.spectrum import BAND_EDGES_HZ
 from ..dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from ..models.parallel import Track, in_parallel
@@ -73,7 +73,7 @@ class _Study:
                     steps = 127 if coding == _LINEAR else 32767
                     samples = np.rint(samples * steps) / steps
                 rate = NARROW_RATE if coding.rate == NARROW_RATE else WIDE_RATE
-                chunks = Chunks.of_clip(soxr.resample(samples, coding.rate, rate), rate, self.recogniser.gate)
+                chunks = speech_chunks(soxr.resample(samples, coding.rate, rate), rate, self.recogniser.gate)
                 bands = range(int(np.sum(BAND_EDGES_HZ[2:] <= coding.rate * 0.476)))
                 found[coding].append(speech_features(chunks, self.recogniser.prior, bands))
         return found

@@ -12,7 +12,7 @@ from ..config.errors import SpeakerdError
 from ..config.features import DEFAULT_FEATURES
 from ..config.settings import Settings
 from ..dsp import degrade
-from ..dsp.chunks import Chunks
+from ..dsp.clips import speech_chunks
 from ..dsp.gate import Gate
 from ..dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
 from ..models.parallel import Track, in_parallel
@@ -48,7 +48,7 @@ type Line = Callable[[Floats], Floats]  # from 16 to 8 kHz
 
 def _chunk_moments(clip: Floats, line: Line, gate: Gate) -> Floats:
     """[chunks, without and with ACW, SIDE, SIDE]."""
-    chunks = Chunks.of_clip(line(clip), NARROW_RATE, gate)
+    chunks = speech_chunks(line(clip), NARROW_RATE, gate)
     return np.stack([covariance.moments(chunks, acw=acw) for acw in (False, True)], 1)
 
 

@@ -37,9 +37,9 @@ class Curve:
         return float((misses + false_accepts * (1 - TARGET_PRIOR) / TARGET_PRIOR).min())
 
 
-def cllr(ratios: np.ndarray, is_target: Mask, weights: np.ndarray) -> float:
-    """The cost of natural-log likelihood ratios in bits: 0 is perfect, and 1 is no better than abstaining."""
-    losses = np.logaddexp(0, np.where(is_target, -ratios, ratios)) / np.log(2)
+def cllr(llrs: np.ndarray, is_target: Mask, weights: np.ndarray) -> float:
+    """The cost of natural-log likelihood llrs in bits: 0 is perfect, and 1 is no better than abstaining."""
+    losses = np.logaddexp(0, np.where(is_target, -llrs, llrs)) / np.log(2)
     return (share(losses, weights * is_target) + share(losses, weights * ~is_target)) / 2
 
 

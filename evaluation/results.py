@@ -69,21 +69,21 @@ class Results:
         return self._numbers.setdefault(self._dataset.people[key], len(self._numbers))
 
     def _read(self, test: Test) -> tuple[np.ndarray, tuple[Any, ...]] | None:
-        panel, people = test.roster.panel, self._dataset.people
+        panel, people = test.decider.candidates, self._dataset.people
         if not (
             claims := {
-                name: truth for name, truth in self._dataset.trials[test.file].items() if name in panel.places
+                name: truth for name, truth in self._dataset.trials[test.file].items() if name in panel.index
             }
         ):
             return None
-        places, trials = [panel.places[name] for name in claims], np.zeros(len(claims), _TRIAL)
+        places, trials = [panel.index[name] for name in claims], np.zeros(len(claims), _TRIAL)
         trials["tested"], trials["claimed"] = self._number(test.file), [self._number(name) for name in claims]
         trials["is_target"], trials["early"] = list(claims.values()), np.nan
-        trials["accepted"], trials["verified"] = test.accepted[places], test.verified[places]
+        trials["accepted"], trials["verified"] = test.claims.accepted[places], test.claims.verified[places]
         if test.whole and test.whole.is_scored:
-            trials["score"] = test.whole.scores.ratio[places]
+            trials["score"] = test.whole.scores.llr[places]
         for at, heard in enumerate(test.early):
-            trials["early"][:, at] = heard.scores.ratio[places] * heard.is_scored
+            trials["early"][:, at] = heard.scores.llr[places] * heard.is_scored
         person, is_target, speaker = people[test.file], trials["is_target"], test.naming.speaker
         is_ranked = is_target.any() and not is_target.all()
         return trials, (

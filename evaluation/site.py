@@ -1,20 +1,22 @@
 """`speakerd calibrate`: fits a site's correction, and tries it on people that it was not fitted on."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from ..config.errors import SpeakerdError
 from ..dsp.types import Ints
-from ..models.bank.store import ALL_FEEDS, StoredSite
+from ..models.bank.store import StoredSite
+from ..models.decisions.thresholds import is_enough
 from ..models.recognisers.interface import Voiceprints
-from ..models.scoring.calibration import ANCHOR_RATES, Scores, Site, cohort_level
+from ..models.scoring.calibration import ANCHOR_RATES, Scores
+from ..models.scoring.gallery import ALL_FEEDS
+from ..models.scoring.site import Site, cohort_level
 from .datasets import Dataset
 from .results import Results
-from .trials import Bench, Test, catalogue_of
+from .trials import Bench, Test, gallery_of
 
 LEAST_SPEAKERS = 16
 LEAST_TESTS = 48
@@ -32,19 +34,19 @@ class Fitted:
 
 
 def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
-    """`scores` is [looks, speakers], `owners` each look's true column, and `cohort` the cohort's columns."""
-    is_target = owners[:, None] == np.arange(scores.ratio.shape[1])
+    """`scores` is [trials, speakers], `owners` each trial's true column, and `cohort` the cohort's."""
+    is_target = owners[:, None] == np.arange(scores.llr.shape[1])
     level = cohort_level(scores[:, cohort])
     # How far the high impostor scores move with the cohort's.
-    high = np.nanquantile(np.where(is_target, np.nan, scores.rarity), 0.9, 1)
+    high = np.nanquantile(np.where(is_target, np.nan, scores.far_decades), 0.9, 1)
     weight = np.cov(level, high)[0, 1] / (level.var(ddof=1) + 1e-9)
     trust = is_target.shape[1] / (is_target.shape[1] + _HALF_TRUSTED)
     site = Site(float(trust * np.clip(weight, 0, 1)), float(level.mean()))
     centred = site.adjust(scores[:, np.r_[: is_target.shape[1], cohort]], is_target.shape[1])
 
     # A few people say little about the tail, so take a cautious draw of them.
-    random, looks = np.random.default_rng(0), [owners == owner for owner in np.unique(owners)]
-    impostors = [centred.rarity[rows][~is_target[rows]] for rows in looks]
+    random, trials = np.random.default_rng(0), [owners == owner for owner in np.unique(owners)]
+    impostors = [centred.far_decades[rows][~is_target[rows]] for rows in trials]
     draws = random.integers(len(impostors), size=(50, len(impostors)))
     tails = [
         np.quantile(np.concatenate([impostors[at] for at in draw]), 1 - ANCHOR_RATES[0]) for draw in draws
@@ -53,30 +55,30 @@ def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
 
     # The penalty keeps the slope finite when the site's voices are all told apart.
     regression = LogisticRegression(C=100 / is_target.size, class_weight="balanced")
-    regression.fit(centred.ratio.reshape(-1, 1), is_target.ravel())
+    regression.fit(centred.llr.reshape(-1, 1), is_target.ravel())
     slope = 1 + trust * (float(np.clip(regression.coef_[0, 0], 0.05, 1.5)) - 1)
     # The score at which the site's evidence is even.
     offset = slope * float(regression.intercept_[0] / max(regression.coef_[0, 0], 0.05))
     offset *= trust if offset > 0 else 1
-    return replace(site, rarity_shift=float(shift), slope=slope, offset=offset)
+    return replace(site, far_shift=float(shift), slope=slope, offset=offset)
 
 
 def _fit_on(people: Sequence[str], tests: Sequence[Test], dataset: Dataset) -> tuple[Site, list[str]]:
     """Gives the cohort too."""
-    places = {name: place for place, name in enumerate(people)}
-    columns = [tests[0].roster.panel.places[name] for name in people]
-    looks = [
-        (heard.scores[columns], places[dataset.people[test.file]])
+    index = {name: at for at, name in enumerate(people)}
+    columns = [tests[0].decider.candidates.index[name] for name in people]
+    trials = [
+        (speech.scores[columns], index[dataset.people[test.file]])
         for test in tests
-        if dataset.people[test.file] in places
-        for heard in (*test.early, test.whole)
-        if heard and heard.is_enough
+        if dataset.people[test.file] in index
+        for speech in (*test.early, test.whole)
+        if speech and is_enough(speech)
     ]
-    if len({owner for _, owner in looks}) < 4:
+    if len({owner for _, owner in trials}) < 4:
         raise SpeakerdError("too few of the test recordings hold speech")
-    scores = Scores(*(np.array([getattr(each, name) for each, _ in looks]) for name in Scores.__slots__))
+    scores = Scores(*(np.array([getattr(each, name) for each, _ in trials]) for name in Scores.__slots__))
     cohort = np.unique(np.linspace(0, len(people) - 1, _MOST_COHORT).astype(np.intp))
-    return _fit(scores, np.array([owner for _, owner in looks]), cohort), [
+    return _fit(scores, np.array([owner for _, owner in trials]), cohort), [
         people[at] for at in cohort.tolist()
     ]
 
@@ -95,17 +97,17 @@ def fit_site(dataset: Dataset, bench: Bench) -> Fitted:
     voiceprints: dict[str, Voiceprints] = bench.enrol(dataset)
     people = list(voiceprints)
     _check_size(people, dataset)
-    tests = list(bench.test(list(dataset.trials), catalogue_of(voiceprints)))
+    tests = list(bench.test(list(dataset.trials), gallery_of(voiceprints)))
 
     before, after = list[Test](), list[Test]()
     for fitted_on, held_out in ((people[::2], people[1::2]), (people[1::2], people[::2])):
         site, cohort = _fit_on(fitted_on, tests, dataset)
         files = [test.file for test in tests if dataset.people[test.file] not in fitted_on]
-        before += bench.test(files, catalogue_of({name: voiceprints[name] for name in held_out}))
-        both = catalogue_of({name: voiceprints[name] for name in (*held_out, *cohort)})
+        before += bench.test(files, gallery_of({name: voiceprints[name] for name in held_out}))
+        both = gallery_of({name: voiceprints[name] for name in (*held_out, *cohort)})
         sites = {ALL_FEEDS: (site, range(len(held_out), len(both.speakers)))}
         after += bench.test(files, replace(both, speakers=held_out, sites=sites))
 
     site, cohort = _fit_on(people, tests, dataset)
-    stored = StoredSite(json.dumps(asdict(site)), {name: voiceprints[name].tobytes() for name in cohort})
+    stored = StoredSite(site.to_json(), {name: voiceprints[name].tobytes() for name in cohort})
     return Fitted(stored, Results(dataset, before), Results(dataset, after))

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ..config.errors import printable
-from ..config.settings import Settings
-from ..dsp.audio.files import Recording
+from ..dsp.audio.files import Recording, read_pieces
 from ..dsp.types import Floats
+from ..models.decisions.decider import DecisionPoint
 from ..models.decisions.outbox import Span, seconds
-from ..models.decisions.thresholds import Heard
-from ..models.streaming.engine import Engine
-from ..models.streaming.files import Report
+from ..models.decisions.thresholds import is_enough
+from ..models.scoring.scorer import Scorer
+from ..models.streaming.files import Recognition, Report, run_reports
 from .charts import drawing
 
 _SHOWN_SPEAKERS = 6
@@ -20,10 +20,10 @@ _PEAKS_PER_SECOND = 25
 
 
 class Timeline(Report):
-    def __init__(self, engine: Engine, settings: Settings, feed: str, *, every_claim: bool) -> None:
-        super().__init__("recording", engine, settings, feed, every_claim=every_claim)
+    def __init__(self, scorer: Scorer, feed: str, *, every_claim: bool) -> None:
+        super().__init__(scorer, feed, every_claim=every_claim)
         self._peaks: list[Floats] = []
-        self._looks: list[tuple[Span, dict[str, float]]] = []
+        self._points: list[tuple[Span, dict[str, float]]] = []
 
     def take(self, pieces: Iterable[Recording]) -> bool:
         def noted(piece: Recording) -> Recording:
@@ -33,14 +33,15 @@ class Timeline(Report):
 
         return super().take(map(noted, pieces))
 
-    def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
-        super().identify(turn, recent, span, final=final)
-        best = turn.scores.ratio.argsort()[-24:].tolist() if turn.is_enough else []
-        self._looks.append((span, {turn.panel.speakers[at]: float(turn.scores.ratio[at]) for at in best}))
+    def on_decision(self, point: DecisionPoint) -> None:
+        super().on_decision(point)
+        speakers, llrs = point.turn.candidates.speakers, point.turn.scores.llr
+        best = llrs.argsort()[-24:].tolist() if is_enough(point.turn) else []
+        self._points.append((point.span, {speakers[at]: float(llrs[at]) for at in best}))
 
     def draw(self, title: str, path: Path) -> None:
         highest: dict[str, float] = {}
-        for _, scores in self._looks:
+        for _, scores in self._points:
             highest |= {name: max(score, highest.get(name, score)) for name, score in scores.items()}
         shown = sorted(highest, key=lambda name: (name not in self.named, -highest[name]))
         colours = {name: f"C{at}" for at, name in enumerate(shown[: max(_SHOWN_SPEAKERS, len(self.named))])}
@@ -64,7 +65,7 @@ class Timeline(Report):
             lines = []
             for name, colour in colours.items():
                 points, start = [], None
-                for span, scores in self._looks:
+                for span, scores in self._points:
                     points += [(np.nan, np.nan)] * (span.start != start) + [
                         (seconds(span.end), scores.get(name, np.nan))
                     ]
@@ -79,3 +80,15 @@ class Timeline(Report):
                     loc="outside right upper",
                     frameon=False,
                 )
+
+
+def draw_timeline(
+    file: Path, scorer: Scorer, feed: str, channel: int | None, plot: Path, *, all_scores: bool
+) -> Recognition:
+    scorer.settings.check_gives_names(feed)
+    timeline = Timeline(scorer, feed, every_claim=all_scores)
+    run_reports([timeline], [read_pieces(file, channel or scorer.settings.rules(feed).channel)], scorer)
+    if timeline.error:
+        raise timeline.error
+    timeline.draw(file.name, plot)
+    return timeline.recognition()

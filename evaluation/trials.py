@@ -11,17 +11,18 @@ from ..config.errors import SpeakerdError
 from ..config.settings import Settings
 from ..dsp import degrade
 from ..dsp.audio.files import Recording, read_pieces, read_recording
-from ..dsp.chunks import Cut
+from ..dsp.cutter import Cut
 from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
 from ..models.bank.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
-from ..models.decisions.thresholds import Heard
+from ..models.bank.voiceprints import voiceprint_of
 from ..models.parallel import Track, in_parallel
-from ..models.recognisers.interface import FRAMES, Voiceprints
+from ..models.recognisers.interface import Voiceprints
 from ..models.recognisers.multicondition import in_condition
-from ..models.scoring.gallery import Catalogue, voiceprint_of
+from ..models.recognisers.quality import FRAMES
+from ..models.scoring.gallery import Gallery
 from ..models.scoring.model import Model
+from ..models.scoring.queries import ScoredSpeech
 from ..models.scoring.scorer import Scorer
-from ..models.streaming.engine import Engine
 from ..models.streaming.files import Report, run_reports
 from .datasets import Dataset
 
@@ -55,14 +56,15 @@ class Degradation:
 
 
 class Test(Report):
-    def __init__(self, file: Path, engine: Engine, settings: Settings) -> None:
-        super().__init__("test", engine, settings, every_claim=True)
+    def __init__(self, file: Path, scorer: Scorer) -> None:
+        super().__init__(scorer, every_claim=True)
         self.file, self.stages = file, list[Floats]()
-        self.early: list[Heard] = []  # for as many of SECONDS as it has speech
+        self.early: list[ScoredSpeech] = []  # for as many of SECONDS as it has speech
 
-    def add(self, chunk: Floats, cut: Cut) -> None:
-        super().add(chunk, cut)
-        assert self.total is not None
+    def on_chunk(self, cut: Cut, chunk: Floats) -> None:
+        super().on_chunk(cut, chunk)
+        if self.total is None or not chunk[FRAMES]:
+            return
         for seconds in SECONDS[len(self.stages) :][:1]:
             if not cut.more_follows and self.total[FRAMES] > seconds * FRAMES_PER_SECOND - CHUNK_FRAMES / 2:
                 self.stages.append(self.total.copy())
@@ -101,20 +103,19 @@ class Bench:
             raise SpeakerdError("nobody could be enrolled")
         return voiceprints
 
-    def test(self, files: Sequence[Path], catalogue: Catalogue) -> Iterator[Test]:
+    def test(self, files: Sequence[Path], gallery: Gallery) -> Iterator[Test]:
         settings = self.settings.model_copy(update={"feed": {}})
-        scorer = Scorer(self.model, catalogue, settings)
+        scorer = Scorer(self.model, gallery, settings)
 
         def run(start: int) -> list[Test]:
-            engine = Engine(scorer)
-            tests = [Test(file, engine, settings) for file in files[start : start + _BATCH_TESTS]]
+            tests = [Test(file, scorer) for file in files[start : start + _BATCH_TESTS]]
             run_reports(
-                tests, [map(self.degradation, read_pieces(each.file, self.channel)) for each in tests], engine
+                tests, [map(self.degradation, read_pieces(each.file, self.channel)) for each in tests], scorer
             )
             for each in tests:
-                each.early = engine.score_rows([(each, stage) for stage in each.stages])
+                each.early = scorer.score([each.query_for(stage) for stage in each.stages])
                 each.stages.clear()
-                each.discard_evidence()
+                each.total = None
             return tests
 
         for tests in in_parallel(run, range(0, len(files), _BATCH_TESTS), "testing", self.track):
@@ -125,5 +126,5 @@ class Bench:
                     yield each
 
 
-def catalogue_of(voiceprints: Mapping[str, Voiceprints]) -> Catalogue:
-    return Catalogue(list(voiceprints), np.concatenate(list(voiceprints.values())))
+def gallery_of(voiceprints: Mapping[str, Voiceprints]) -> Gallery:
+    return Gallery(list(voiceprints), np.concatenate(list(voiceprints.values())))

@@ -12,6 +12,10 @@ type Track = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, a labe
 CORES = os.process_cpu_count() or 1
 
 
+def untracked(items: Iterable[Any], label: str, total: int) -> Iterable[Any]:
+    return items
+
+
 def _results[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Keeps only a little ahead of the reader, so that results do not pile up."""
     if len(items) == 1:  # here, where Ctrl-C stops it at once

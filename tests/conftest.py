@@ -8,13 +8,10 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
-from speakerd.cli.daemon.demo import ENROLLED, VOICES
-from speakerd.cli.files.enroll import Enrolling
-from speakerd.cli.files.recognise import load_engine
 from speakerd.client import Client
-from speakerd.config.settings import Settings
+from speakerd.library.bank import Bank
 from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port
-from support.speech import People
+from support.speech import VOICES, People, scorer_for
 
 CORPUS = os.environ.get("SPEAKERD_CORPUS")
 
@@ -22,7 +19,7 @@ CORPUS = os.environ.get("SPEAKERD_CORPUS")
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
     return report
 
@@ -51,9 +48,9 @@ def people(corpus):
 
 
 def _bank_of(speakers, folder):
-    settings = Settings(bank=folder / "bank.sqlite")
-    assert Enrolling(settings).run(speakers) == 0
-    return settings.bank
+    with Bank(folder / "bank.sqlite") as bank:
+        assert [each.speaker for each in bank.enroll_all(dict(speakers))] == [name for name, _ in speakers]
+    return bank.settings.bank
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +62,7 @@ def real_bank(people, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _synthetic_bank(tmp_path_factory):
-    speakers = [(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ENROLLED]
+    speakers = [(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ("awb", "rms", "slt")]
     return _bank_of(speakers, tmp_path_factory.mktemp("synthetic"))
 
 
@@ -76,8 +73,8 @@ def bank(_synthetic_bank, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def engine(real_bank):
-    return load_engine(Settings(bank=real_bank))
+def scorer(real_bank):
+    return scorer_for(real_bank)
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ def test_the_wheel_holds_every_folder(needs, tmp_path):
     for name in folders:
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     wanted = {f"speakerd/{path.relative_to(tmp_path)}" for path in tmp_path.rglob("*") if path.is_file()}
-    for name in ("pyproject.toml", "README.md", "LICENSE", "py.typed"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "py.typed", "__init__.py"):
         shutil.copy(ROOT / name, tmp_path)
     build = [
         "uv",
@@ -29,12 +29,13 @@ def test_the_wheel_holds_every_folder(needs, tmp_path):
     subprocess.run(build, cwd=tmp_path, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("speakerd/")} == wanted | {
-            "speakerd/py.typed"
+            "speakerd/py.typed",
+            "speakerd/__init__.py",
         }
 
 
 def test_a_daemon_starts_without_the_heavy_libraries():
-    program = "import sys, speakerd.cli.run; print(*sys.modules)"
+    program = "import sys, speakerd.cli.daemon.run; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-P", "-c", program], capture_output=True, text=True, check=True
     ).stdout

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from ..options import PATH, as_json, bank, command, config, group, recogniser, settings_from
+from ..options import PATH, as_json, bank, command, config, group, recogniser
+lazy from ...config.loading import load_settings
 lazy from .speakers import forget_speakers, lift_opt_out, list_speakers, set_membership
-lazy from .upkeep import check_bank, export_bank, import_bank, rebuild_bank
+lazy from .upkeep import check_bank, export_to, import_from, rebuild_bank
 
 
 @command("speakers --bank office.sqlite")
@@ -16,7 +17,7 @@ lazy from .upkeep import check_bank, export_bank, import_bank, rebuild_bank
 @bank
 def speakers(as_json: bool, **flags: Any) -> None:
     """List the enrolled speakers."""
-    list_speakers(settings_from(flags), as_json=as_json)
+    list_speakers(load_settings(**flags), as_json=as_json)
 
 
 @command("forget alice")
@@ -26,7 +27,7 @@ def speakers(as_json: bool, **flags: Any) -> None:
 @bank
 def forget(names: tuple[str, ...], opt_out: bool, **flags: Any) -> None:
     """Delete speakers, with their speech, from the bank."""
-    forget_speakers(names, settings_from(flags), opt_out=opt_out)
+    forget_speakers(names, load_settings(**flags), opt_out=opt_out)
 
 
 @group("bank check")
@@ -40,7 +41,7 @@ def upkeep() -> None:
 @bank
 def export(file: Path, **flags: Any) -> None:
     """Copy the bank to a new file, which holds everyone's enrolment speech."""
-    export_bank(file, settings_from(flags))
+    export_to(file, load_settings(**flags))
 
 
 @command("bank import backup.sqlite", upkeep)
@@ -51,7 +52,7 @@ def export(file: Path, **flags: Any) -> None:
 @recogniser
 def import_(file: Path, replace: bool, **flags: Any) -> int:
     """Add the speakers of an export, or of any other bank file."""
-    return import_bank(file, settings_from(flags), replace=replace)
+    return import_from(file, load_settings(**flags), replace=replace)
 
 
 @command("bank check", upkeep)
@@ -60,7 +61,7 @@ def import_(file: Path, replace: bool, **flags: Any) -> int:
 @recogniser
 def check(**flags: Any) -> int:
     """Read all of the bank, and name what is damaged."""
-    return check_bank(settings_from(flags))
+    return check_bank(load_settings(**flags))
 
 
 @command("bank rebuild", upkeep)
@@ -69,7 +70,7 @@ def check(**flags: Any) -> int:
 @recogniser
 def rebuild(**flags: Any) -> None:
     """Make every voiceprint anew from the stored speech, and drop those of other models."""
-    rebuild_bank(settings_from(flags))
+    rebuild_bank(load_settings(**flags))
 
 
 @command("bank group acme alice bob", upkeep)
@@ -80,7 +81,7 @@ def rebuild(**flags: Any) -> None:
 @bank
 def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -> None:
     """Put speakers in a group."""
-    set_membership(name, members, settings_from(flags), is_member=not remove)
+    set_membership(name, members, load_settings(**flags), is_member=not remove)
 
 
 @command("bank opt-in alice", upkeep)
@@ -89,4 +90,4 @@ def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -
 @bank
 def opt_in(speaker: str, **flags: Any) -> None:
     """Allow someone who opted out to be enrolled again."""
-    lift_opt_out(speaker, settings_from(flags))
+    lift_opt_out(speaker, load_settings(**flags))

@@ -16,8 +16,8 @@ from ..options import (
     config,
     mic,
     recogniser,
-    settings_from,
 )
+lazy from ...config.loading import load_settings
 lazy from .demo import run_demo
 lazy from .doctor import examine
 lazy from .live import replay_files, watch_decisions
@@ -38,7 +38,7 @@ def demo() -> None:
 @recogniser
 def run(**flags: Any) -> int:
     """Run the daemon."""
-    return run_daemon(settings_from(flags))
+    return run_daemon(load_settings(**flags))
 
 
 @command("replay --claim alice --speed 4 call.wav")
@@ -60,7 +60,7 @@ def replay(
     **flags: Any,
 ) -> int:
     """Send recordings to a running daemon as streams, and print its decisions."""
-    return replay_files(files, claim, speed, feed, channel, settings_from(flags), as_json=as_json)
+    return replay_files(files, claim, speed, feed, channel, load_settings(**flags), as_json=as_json)
 
 
 @command("watch --broker mqtt://127.0.0.1:1883")
@@ -69,7 +69,7 @@ def replay(
 @broker
 def watch(as_json: bool, **flags: Any) -> None:
     """Show a running daemon's decisions as they come."""
-    watch_decisions(settings_from(flags), as_json=as_json)
+    watch_decisions(load_settings(**flags), as_json=as_json)
 
 
 @command("doctor --config /etc/speakerd/speakerd.toml")

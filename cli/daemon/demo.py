@@ -10,13 +10,13 @@ import uvloop
 from ...client import Client
 from ...config.settings import Settings
 from ...daemon.mqtt.embedded import free_port
-from ...daemon.service import Service
+from ...daemon.service import Service, load_engine
 from ...dsp import degrade
 from ...dsp.audio.files import Recording, read_recording
 from ...dsp.types import NARROW_RATE
+from ...library.bank import Bank
 from ..board import live_board
-from ..files.enroll import Enrolling
-from ..files.recognise import load_engine
+from ..files.enroll import enroll_speakers
 from ..terminal import say
 from .live import Call, place_calls
 
@@ -60,6 +60,7 @@ def run_demo() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # Not validated from the environment, so that the user's own bank and broker are never touched.
         settings = Settings.model_construct(bank=Path(folder) / "bank.sqlite", embedded_port=free_port())
-        Enrolling(settings).run([(voice, [VOICES / f"{voice}-enrol.opus"]) for voice in ENROLLED])
+        with Bank(settings) as bank:
+            enroll_speakers(bank, {voice: [VOICES / f"{voice}-enrol.opus"] for voice in ENROLLED})
         uvloop.run(_play(settings))
     say("Next, with your own voice: speakerd enroll NAME --mic, then speakerd run --mic and speakerd watch.")

@@ -17,8 +17,8 @@ from ...config.errors import SpeakerdError, counted
 from ...config.loading import load_settings
 from ...config.settings import Settings
 from ...daemon.feeds import microphone
-from ...models.bank.store import Bank
-from ...models.scoring.gallery import Catalogue
+from ...models.bank.store import Store
+from ...models.bank.voiceprints import read_gallery
 from ...models.scoring.model import load_model
 from ..terminal import say
 
@@ -27,16 +27,16 @@ _PATIENCE_S = 3
 
 def _bank(settings: Settings) -> str:
     model = load_model(settings)
-    with Bank(settings.bank) as bank:
-        catalogue, speakers = Catalogue.read(bank, model), bank.ids()
-        if bank.calibrated_models() and not catalogue.sites:
+    with Store(settings.bank) as bank:
+        gallery, speakers = read_gallery(bank, model), bank.ids()
+        if bank.calibrated_models() and not gallery.sites:
             raise SpeakerdError("its calibration is for another model; run `speakerd calibrate` again")
     if isinstance(settings.bank, Path) and settings.bank.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         raise SpeakerdError(f"others can read the speech in it; run chmod 600 {settings.bank}")
     if not speakers:
         raise SpeakerdError("nobody is enrolled; run `speakerd enroll`")
     for feed, rules in settings.feed.items():
-        if rules.group and rules.group not in catalogue.groups:
+        if rules.group and rules.group not in gallery.groups:
             raise SpeakerdError(
                 f"nobody is in {rules.group!r}, the group of feed {feed}; see `speakerd bank group`"
             )

@@ -1,5 +1,6 @@
 """The arguments and help of these commands."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ from ..options import (
     mic,
     plot,
     recogniser,
-    settings_from,
 )
+lazy from ...config.loading import load_settings
 lazy from ...dsp.audio.files import names_audio
-lazy from .enroll import Enrolling, record, speakers_in
-lazy from .recognise import Recognising
+lazy from ...library.audio import Audio
+lazy from ...library.bank import Bank
+lazy from ..terminal import track
+lazy from .enroll import enroll_speakers, record, speakers_in
+lazy from .recognise import identify_files, verify_file
 
 
 @command("enroll alice alice-1.wav alice-2.m4a")
@@ -50,10 +54,13 @@ def enroll(
         raise click.UsageError("give SPEAKER FILE..., or SPEAKER --mic, or --from-dir DIR")
     if speaker and names_audio(Path(speaker)) and Path(speaker).is_file():
         raise click.UsageError(f"{speaker} is a recording; give the speaker's name before the files")
-    enrolling = Enrolling(settings_from(flags), replace, groups, channel)
-    if from_dir:
-        return enrolling.run(speakers_in(from_dir))
-    return enrolling.run([(str(speaker), files or [record(str(speaker), str(mic), enrolling)])])
+    speakers: Mapping[str, Sequence[Audio]] = speakers_in(from_dir) if from_dir else {str(speaker): files}
+    with Bank(load_settings(**flags), progress=track) as opened:
+        rate = None
+        if mic is not None:
+            recording = record(str(speaker), mic, channel, opened.settings)
+            speakers, rate = {str(speaker): [recording.samples]}, recording.rate
+        return enroll_speakers(opened, speakers, rate=rate, channel=channel, replace=replace, groups=groups)
 
 
 @command("identify --json calls/")
@@ -78,9 +85,8 @@ def identify(
     **flags: Any,
 ) -> int:
     """Say who speaks in recordings. A FILE of - is standard input."""
-    return Recognising(settings_from(flags), feed, channel, as_json).identify(
-        paths, plot, all_scores=all_scores
-    )
+    with Bank(load_settings(**flags), create=False, progress=track) as opened:
+        return identify_files(opened, paths, feed, channel, plot, all_scores=all_scores, as_json=as_json)
 
 
 @command("verify alice call.wav")
@@ -97,4 +103,5 @@ def verify(speaker: str, file: Path, as_json: bool, channel: int | None, feed: s
 
     Exits with 0 for accept, 1 for any other decision and 2 for an error.
     """
-    return Recognising(settings_from(flags), feed, channel, as_json).verify(speaker, file)
+    with Bank(load_settings(**flags), create=False, progress=track) as opened:
+        return verify_file(opened, speaker, file, feed, channel, as_json=as_json)

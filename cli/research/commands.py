@@ -16,8 +16,8 @@ from ..options import (
     group,
     plot,
     recogniser,
-    settings_from,
 )
+lazy from ...config.loading import load_settings
 lazy from .calibrate import calibrate_site, undo_calibration
 lazy from .evaluate import evaluate_source, make_degradation
 lazy from .study import show_conditions, show_features
@@ -52,7 +52,7 @@ def evaluate(
     if noise and snr is None:
         raise click.UsageError("--noise needs --snr")
     degradation = make_degradation(snr, noise, telephone=telephone)
-    return evaluate_source(source, audio, degradation, channel, html, settings_from(flags), as_json=as_json)
+    return evaluate_source(source, audio, degradation, channel, html, load_settings(**flags), as_json=as_json)
 
 
 @command("calibrate recordings/ --feed trunk-1")
@@ -67,7 +67,7 @@ def calibrate(folder: Path | None, feed: str | None, undo: bool, channel: int | 
     """Fit the calibration and cohort to your recordings in DIR/<speaker>/."""
     if undo == (folder is not None):
         raise click.UsageError("give DIR, or --undo")
-    settings = settings_from(flags)
+    settings = load_settings(**flags)
     return calibrate_site(folder, feed, channel, settings) if folder else undo_calibration(feed, settings)
 
 
@@ -81,7 +81,7 @@ def calibrate(folder: Path | None, feed: str | None, undo: bool, channel: int | 
 @config
 def train(out: Path, seed: int, effort: float, **flags: Any) -> None:
     """Build a model from a corpus, the way the shipped one was built."""
-    train_model(settings_from(flags), out, seed, effort)
+    train_model(load_settings(**flags), out, seed, effort)
 
 
 @group("study conditions corpus/")
@@ -105,7 +105,7 @@ def study() -> None:
 @config
 def conditions(grid: str, size: int, plot: Path | None, as_json: bool, **flags: Any) -> None:
     """Training against test noise, and the best reduced set of conditions."""
-    show_conditions(settings_from(flags), grid, size, plot, as_json=as_json)
+    show_conditions(load_settings(**flags), grid, size, plot, as_json=as_json)
 
 
 @command("study features corpus/ --plot features.png", study)
@@ -115,4 +115,4 @@ def conditions(grid: str, size: int, plot: Path | None, as_json: bool, **flags: 
 @config
 def features(plot: Path | None, as_json: bool, **flags: Any) -> None:
     """The covariance recogniser's parameterisations under mismatch."""
-    show_features(settings_from(flags), plot, as_json=as_json)
+    show_features(load_settings(**flags), plot, as_json=as_json)

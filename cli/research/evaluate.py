@@ -8,7 +8,7 @@ from ...config.settings import Settings
 from ...dsp.audio.files import expand_folders, read_recording
 from ...evaluation.datasets import from_folders, from_list
 from ...evaluation.results import FIGURES, LIMITS, Results, format_figure
-from ...evaluation.trials import Bench, Degradation, catalogue_of
+from ...evaluation.trials import Bench, Degradation, gallery_of
 from ...models.scoring.model import load_model
 from ..terminal import complain, say, say_json, say_table, track
 lazy from ...evaluation.page import render_page
@@ -59,7 +59,7 @@ def evaluate_source(
         raise SpeakerdError(f"there is no folder {html.parent} for the report")
     dataset = from_folders(source) if source.is_dir() else from_list(source, audio)
     bench, faults = make_bench(settings, channel, degradation)
-    results = Results(dataset, bench.test(list(dataset.trials), catalogue_of(bench.enrol(dataset))))
+    results = Results(dataset, bench.test(list(dataset.trials), gallery_of(bench.enrol(dataset))))
     summary: dict[str, Any] = {
         "source": source.resolve().name,
         "model": bench.model.id,

@@ -8,7 +8,6 @@ from ...evaluation import charts
 from ...evaluation.conditions import GRIDS, study_conditions
 from ...evaluation.features import MISMATCHES, study_features
 from ..terminal import say, say_json, say_table, track
-from .train import corpus_of
 
 
 def _cells(values: list[float]) -> list[str]:
@@ -57,14 +56,14 @@ def _print_features(study: dict[str, Any]) -> None:
 
 
 def show_conditions(settings: Settings, grid: str, size: int, plot: Path | None, *, as_json: bool) -> None:
-    study = study_conditions(corpus_of(settings), GRIDS[grid], size, settings, track)
+    study = study_conditions(settings.corpus_folder, GRIDS[grid], size, settings, track)
     (say_json if as_json else _print_conditions)(study)
     if plot:
         charts.plot_conditions(study, plot)
 
 
 def show_features(settings: Settings, plot: Path | None, *, as_json: bool) -> None:
-    study = study_features(corpus_of(settings), settings, track)
+    study = study_features(settings.corpus_folder, settings, track)
     (say_json if as_json else _print_features)(study)
     if plot:
         charts.plot_features(study, plot)

@@ -14,14 +14,8 @@ from ...models.training.build import build_model
 from ..terminal import say, track
 
 
-def corpus_of(settings: Settings) -> Path:
-    if settings.corpus is None:
-        raise SpeakerdError("name the corpus folder, or set SPEAKERD_CORPUS")
-    return settings.corpus
-
-
 def train_model(settings: Settings, out: Path, seed: int, effort: float) -> None:
-    corpus, began = corpus_of(settings), time.monotonic()
+    corpus, began = settings.corpus_folder, time.monotonic()
     try:
         out.mkdir(parents=True, exist_ok=True)
         # Built aside, so that a failure leaves a model that is already there whole.

@@ -6,9 +6,9 @@ from functools import partial
 from ...config.errors import SpeakerdError
 from ...config.messages import from_json
 from ...config.topics import check_level
+from ...models.streaming.inbox import Break
 from ..mqtt.connection import Connection
 from ..mqtt.packets import Route
-from ..stream import Break
 from ..streams import Streams
 from .native import refusing
 from .wav import write_wav

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ...config.errors import SpeakerdError
 from ...dsp.audio.pcm import AudioFormat
-from ..stream import Break, Gap, Stream
+from ...models.streaming.inbox import Break, Gap
+from ..stream import Stream
 from ..streams import Streams
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,9 @@ from wyoming.event import Event, async_read_event
 from ...config.errors import SpeakerdError, printable
 from ...config.settings import WyomingProxy
 from ...dsp.audio.pcm import check_rate
+from ...models.streaming.inbox import Break
 from ..mqtt.connection import Connection
-from ..stream import Break, Stream
+from ..stream import Stream
 from ..streams import Streams
 from .listening import GREETING_S, tcp_listener
 

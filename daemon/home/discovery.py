@@ -94,6 +94,6 @@ class HomeAssistant:
         """In the name, in percent, if a stranger is as likely beforehand as all the household together."""
         if message.speaker is None or message.score is None:
             return 0
-        household = max(len(self._streams.engine.scorer.roster(message.feed).panel.speakers), 1)
+        household = max(len(self._streams.engine.scorer.candidates(message.feed).speakers), 1)
         rival = math.exp(message.runner_up.score - message.score) if message.runner_up else 0
         return int(100 / (1 + rival + household * math.exp(-message.score)))

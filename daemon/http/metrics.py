@@ -62,7 +62,7 @@ class Metrics(Collector):
             ("streams", "Open streams", len(streams.live)),
             ("lag_seconds", "The longest that audio waits for the tick", self._lag_s),
             ("load_ratio", "The share of the core in use", streams.load.share if streams.unfinished else 0),
-            ("speakers", "Speakers in memory", len(engine.scorer.catalogue.speakers)),
+            ("speakers", "Speakers in memory", len(engine.scorer.gallery.speakers)),
             ("broker_up", "Whether the broker is connected", self._connection.online.is_set()),
             ("bank_up", "Whether the bank can be read", not self._bank.problem),
         ):

@@ -11,7 +11,7 @@ from ...config.messages import Command, Enroll, Forget, Reply, from_json, to_jso
 from ...config.topics import check_level
 from ...dsp.audio.pcm import AudioFormat
 from ...dsp.recorder import Recorder
-from ...models.bank.store import Bank
+from ...models.bank.store import Store
 from .. import worker
 from ..live_bank import LiveBank, in_background
 from ..streams import Streams
@@ -86,7 +86,7 @@ class Admin:
             elif isinstance(command, Forget):
                 self._begin(self._forget(command), respond)
             else:
-                respond("done", speakers=self._streams.engine.scorer.catalogue.speakers)
+                respond("done", speakers=self._streams.engine.scorer.gallery.speakers)
         except SpeakerdError as error:
             respond("failed", reason=str(error))
 
@@ -105,9 +105,9 @@ class Admin:
         self._tasks.add(task := asyncio.create_task(finish()))
         task.add_done_callback(self._tasks.discard)
 
-    def _with_bank(self, use: Callable[[Bank], None]) -> asyncio.Future[None]:
+    def _with_bank(self, use: Callable[[Store], None]) -> asyncio.Future[None]:
         def work() -> None:
-            with Bank(self._settings.bank) as bank:
+            with Store(self._settings.bank) as bank:
                 use(bank)
 
         return in_background(work)
@@ -123,7 +123,7 @@ class Admin:
             raise SpeakerdError("that stream has just ended, was refused, or is being enrolled already")
         recorder = Recorder(self._streams.engine.scorer.recogniser.gate, command.speech_s)
         tap = _Tap(recorder, lambda speech_s: respond("progress", speech_s=speech_s))
-        stream.attach(tap)
+        stream.tap = tap
         respond("progress", speech_s=0)
 
         async def enrol() -> dict[str, Any]:

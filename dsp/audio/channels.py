@@ -12,6 +12,8 @@ class ChannelChooser:
     """Takes a recording piece by piece. Without a `channel` (from 1) it follows the liveliest one."""
 
     def __init__(self, channel: int | None) -> None:
+        if channel is not None and channel < 1:
+            raise SpeakerdError(f"channels are numbered from 1, so there is no channel {channel}")
         self._given, self._chosen = channel, 0
         self._moments = np.zeros((0, 0))  # sums of [1, envelopes] [1, envelopes]ᵀ
 

@@ -1,7 +1,6 @@
 """A stream's waiting audio: bytes in any format go in, whole blocks at a native rate come out."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple, cast
 
@@ -45,9 +44,10 @@ class AudioFormat(NamedTuple):
         return np.clip(np.rint(samples * 32768), -32768, 32767).astype(_INTEGERS[self.encoding]).tobytes()
 
 
-def check_rate(rate: int) -> None:
+def check_rate(rate: float) -> int:
     if not NARROW_RATE <= rate <= MAX_RATE:
         raise SpeakerdError(f"the sample rate is {rate} Hz; it must be from {NARROW_RATE} to {MAX_RATE}")
+    return round(rate)
 
 
 @lru_cache
@@ -61,7 +61,7 @@ def parse_format(name: str) -> AudioFormat:
 
 
 class AudioBuffer:
-    """Feeds append to `incoming`, and do nothing else."""
+    """Audio in the `source` format is appended to `incoming`, and taken in the native `format`."""
 
     def __init__(self, source: AudioFormat) -> None:
         self.source = source
@@ -103,9 +103,3 @@ class AudioBuffer:
         taken = self._native[: self._hop_bytes + size]
         del self._native[:size]
         return taken
-
-
-def take_samples(buffers: Sequence[AudioBuffer], blocks: int) -> Floats:
-    """[streams, one hop of history + blocks], from buffers of one format."""
-    data = b"".join([buffer.take(blocks) for buffer in buffers])
-    return buffers[0].format.decode(data).reshape(len(buffers), -1)

@@ -8,17 +8,17 @@ import soxr
 
 from ...config.errors import SpeakerdError
 from ...dsp.audio.files import Recording
-from ...dsp.chunks import Chunks
+from ...dsp.clips import gate_clip, speech_chunks
 from ...dsp.degrade import frame_powers
-from ...dsp.frames import gate_clip
 from ...dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND, Floats, frame_samples, native_rate
-from ..decisions.thresholds import is_speech
-from ..recognisers.interface import FRAMES, QUALITY, SPEECH_SUM
-from ..scoring.gallery import voiceprint_of
+from ..recognisers.quality import FRAMES, QUALITY, SPEECH_SUM, is_speech
+from ..scoring.gallery import Candidates
 from ..scoring.model import Model
-from ..scoring.scorer import Question, Scorer
+from ..scoring.queries import whole_query
+from ..scoring.scorer import Scorer
 from .clip import MAX_SPEECH_S, Clip, merge_clips
-from .store import ALL_FEEDS, Bank
+from .store import Store
+from .voiceprints import voiceprint_of
 
 LEAST_SPEECH_S = 3.0
 AMPLE_SPEECH_S = 15.0
@@ -26,9 +26,11 @@ LONGEST_RECORDING_S = 900  # what comes later in a file is not read
 TWO_PEOPLE = "the recordings seem to hold two people"
 
 _KEPT_SILENCE_FRAMES = 25  # on either side of speech, so that the gate finds its floor again
+
+# The limits of the warnings, chosen by hand on the dev speakers.
 _NOISY_DB = 12
 _CLIPPED_SHARE = 0.005
-_TWO_PEOPLE_RATIO = -2.0
+_TWO_PEOPLE_LLR = -2.0
 _LEAST_PART_CHUNKS = 6
 _TWIN_RATE = 0.001  # of enrolments that may get that warning by chance
 
@@ -38,16 +40,16 @@ class Prepared:
     """A recording's speech, ready for the bank."""
 
     clip: Clip
-    evidence: Floats  # [chunks, width]
+    statistics: Floats  # [chunks, width]
     snr_db: float
     clipped: float  # the share of samples at the peak
 
 
-def _speech_evidence(recording: Recording, model: Model) -> Floats:
-    evidence = model.recogniser.evidence(
-        Chunks.of_clip(recording.samples, recording.rate, model.recogniser.gate)
+def _speech_statistics(recording: Recording, model: Model) -> Floats:
+    statistics = model.recogniser.statistics(
+        speech_chunks(recording.samples, recording.rate, model.recogniser.gate)
     )
-    return evidence[evidence[:, FRAMES] > 0]
+    return statistics[statistics[:, FRAMES] > 0]
 
 
 def prepare(recording: Recording, model: Model) -> Prepared | None:
@@ -62,16 +64,16 @@ def prepare(recording: Recording, model: Model) -> Prepared | None:
     reach = _KEPT_SILENCE_FRAMES
     near = np.convolve(found, np.ones(2 * reach + 1))[reach:-reach] > 0
     kept = Recording(samples[: len(near) * hop][near.repeat(hop)], rate)
-    evidence = _speech_evidence(kept, model)
-    frames = float(evidence[:, FRAMES].sum())
-    if not frames or not is_speech(frames, float(evidence[:, SPEECH_SUM].sum())):
+    statistics = _speech_statistics(kept, model)
+    frames = float(statistics[:, FRAMES].sum())
+    if not frames or not is_speech(frames, float(statistics[:, SPEECH_SUM].sum())):
         return None
     powers = frame_powers(samples, rate)
     signal, noise = powers[found].mean(), np.percentile(powers[near], 5)
     loudness = np.abs(recording.samples)
     return Prepared(
         Clip.compress(kept, frames / FRAMES_PER_SECOND),
-        evidence,
+        statistics,
         float(10 * np.log10(np.clip(signal / (noise + 1e-20) - 1, 0.1, 1e6))),
         float(np.mean(loudness >= 0.999 * loudness.max())),
     )
@@ -97,8 +99,8 @@ def assess(prepared: Sequence[Prepared], earlier: Sequence[Clip], model: Model) 
         )
     lengths = [clip.speech_s for clip in new]
     snr_db, clipped = np.average([(each.snr_db, each.clipped) for each in prepared], 0, lengths).tolist()
-    heard = [_speech_evidence(clip.recording(), model) for clip in earlier] + [
-        each.evidence for each in prepared
+    heard = [_speech_statistics(clip.recording(), model) for clip in earlier] + [
+        each.statistics for each in prepared
     ]
     findings = {
         f"little speech: add more, up to {AMPLE_SPEECH_S:.0f} s at least": total_s < AMPLE_SPEECH_S,
@@ -118,36 +120,39 @@ def _holds_two_people(chunks: Floats, model: Model) -> bool:
         return False
     parts = np.array([part.sum(0) for part in np.array_split(chunks, count)])
     pairs = np.indices((count, count)).reshape(2, -1).T
-    ratios = model.same_voice(model.recogniser.probe(parts), parts[:, :QUALITY], pairs).reshape(count, count)
-    first, second = np.unravel_index(ratios.argmin(), ratios.shape)
-    side = ratios[first] > ratios[second]
-    return bool(side.any() and not side.all() and np.median(ratios[side][:, ~side]) < _TWO_PEOPLE_RATIO)
+    llrs = model.same_voice(model.recogniser.probe(parts), parts[:, :QUALITY], pairs).reshape(count, count)
+    first, second = np.unravel_index(llrs.argmin(), llrs.shape)
+    side = llrs[first] > llrs[second]
+    return bool(side.any() and not side.all() and np.median(llrs[side][:, ~side]) < _TWO_PEOPLE_LLR)
 
 
 def add_speech(
     speaker: str,
     new: Sequence[Clip],
     model: Model,
-    bank: Bank,
+    store: Store,
     groups: Collection[str] = (),
     *,
     replace: bool,
 ) -> None:
     """Speech and voiceprint go in together, so that a running daemon never sees one without the other."""
     while True:
-        before = bank.clips(speaker)
+        before = store.clips(speaker)
         clips = merge_clips([] if replace else before, new)
-        if bank.store(speaker, clips, {model.id: voiceprint_of(clips, model)}, groups, instead_of=before):
+        if store.put(speaker, clips, {model.id: voiceprint_of(clips, model)}, groups, instead_of=before):
             return
 
 
-def find_twin(speaker: str, clips: Sequence[Clip], scorer: Scorer, feed: str = ALL_FEEDS) -> str | None:
+def find_twin(speaker: str, clips: Sequence[Clip], scorer: Scorer, among: Candidates) -> str | None:
     """Another speaker whom this one's speech would be taken for."""
-    roster, recordings = scorer.roster(feed), [clip.recording() for clip in clips]
-    if not clips or not roster.panel.places.keys() - {speaker}:
+    if not clips or not among.index.keys() - {speaker}:
         return None
-    evidence = np.array([sum(scorer.recogniser.hear(each.samples, each.rate) for each in recordings)])
-    (heard,) = scorer.hear(evidence, [Question(roster, [0])])[0].values()
-    others = zip(heard.scores.rarity.tolist(), heard.panel.speakers, strict=True)
-    rarity, nearest = max((pair for pair in others if pair[1] != speaker), default=(0, None))
-    return nearest if heard.is_scored and 10**-rarity * len(roster.panel.speakers) < _TWIN_RATE else None
+    rows = [scorer.recogniser.hear(each.samples, each.rate) for each in map(Clip.recording, clips)]
+    (speech,) = scorer.score([whole_query(np.sum(rows, 0), among)])
+    others = zip(speech.scores.far_decades.tolist(), speech.candidates.speakers, strict=True)
+    far_decades, nearest = max((pair for pair in others if pair[1] != speaker), default=(0, None))
+    return nearest if speech.is_scored and 10**-far_decades * len(among.speakers) < _TWIN_RATE else None
+
+
+def twin_warning(twin: str) -> str:
+    return f"this voice seems to be enrolled as {twin} too"

@@ -20,7 +20,6 @@ from .clip import Clip
 from .database import open_database
 
 FORMAT_VERSION = 1
-ALL_FEEDS = "+"  # no feed can have this name
 
 _SPEAKER = "speaker TEXT NOT NULL REFERENCES speakers ON DELETE CASCADE"
 _TABLES = (
@@ -59,7 +58,7 @@ def opt_out_digest(speaker: str) -> str:
     return hashlib.sha256(f"speakerd opt-out {speaker}".encode()).hexdigest()
 
 
-class Bank:
+class Store:
     """Use in a `with` block. A missing file is made only with `create`. Each change is all or nothing."""
 
     def __init__(self, location: Path | str, *, create: bool = False) -> None:
@@ -126,7 +125,7 @@ class Bank:
         if self._query("SELECT 1 FROM opt_outs WHERE digest = ?", opt_out_digest(speaker)):
             raise SpeakerdError(f"{speaker!r} has opted out; if they now agree, run `speakerd bank opt-in`")
 
-    def store(
+    def put(
         self,
         speaker: str,
         clips: Sequence[Clip],
@@ -147,9 +146,9 @@ class Bank:
             self._query("DELETE FROM clips WHERE speaker = ?", speaker)
             if list(clips) != instead_of:
                 self._query("DELETE FROM voiceprints WHERE speaker = ?", speaker)
-            for place, clip in enumerate(clips):
+            for order, clip in enumerate(clips):
                 sql = "INSERT INTO clips VALUES (?, ?, ?, ?, ?)"
-                self._query(sql, speaker, place, clip.speech_s, clip.rate, clip.flac)
+                self._query(sql, speaker, order, clip.speech_s, clip.rate, clip.flac)
             for model, voiceprint in voiceprints.items():
                 self._put_voiceprint(speaker, model, voiceprint)
             for group in groups:

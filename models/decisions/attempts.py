@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...dsp.types import FRAMES_PER_SECOND, Floats
-from . import thresholds as rules
-from .thresholds import Heard
+from ..scoring.queries import ScoredSpeech
+from .thresholds import accept_thresholds, doubt_threshold
 
-# The first name gets this share and the nth gets (1 - share) / (n (n - 1)), so all the shares sum to 1.
+# Chosen by hand. The first name gets this share and the nth gets (1 - share) / (n (n - 1)),
+# so all the shares sum to 1.
 _FIRST_NAME_SHARE = 0.8
-# A name counts for as long as the voice that it was tried on lasts, and then for this long.
+# A name counts for as long as the voice that it was tried on lasts, and then for a voice's lifetime.
 _NAME_MEMORY_FRAMES = 120 * FRAMES_PER_SECOND
 # Between 15 and 60 s, the dev speakers were accepted about as often in conversations; the longest is safest.
 _VOICE_HALF_LIFE_FRAMES = 60 * FRAMES_PER_SECOND
@@ -59,14 +60,14 @@ class Attempts:
         share = _FIRST_NAME_SHARE if names == 1 else (1 - _FIRST_NAME_SHARE) / (names * (names - 1))
         return share / (1 + self._failed_voices)
 
-    def judge(self, name: str | None, voice: Heard, recent: Heard | None, now: int) -> Floats:
+    def judge(self, name: str | None, voice: ScoredSpeech, recent: ScoredSpeech | None, now: int) -> Floats:
         """Gives the threshold for `name`, or with None those of all the speakers."""
-        places = slice(None) if name is None else voice.panel.places[name]
+        at = slice(None) if name is None else voice.candidates.index[name]
         if recent:
-            self._is_doubted = recent.scores.ratio[places] < recent.doubt_line(self._is_doubted)
-        scores = voice.scores[places]
-        thresholds = rules.accept_thresholds(scores, self._rate * self.share(name, now), self.is_accepted)
-        self.is_accepted = (scores.ratio >= thresholds) & ~self._is_doubted
+            self._is_doubted = recent.scores.llr[at] < doubt_threshold(recent, self._is_doubted)
+        scores = voice.scores[at]
+        thresholds = accept_thresholds(scores, self._rate * self.share(name, now), self.is_accepted)
+        self.is_accepted = (scores.llr >= thresholds) & ~self._is_doubted
         self._has_failed = ~self.is_accepted & (self._has_failed | (not self._is_judged))
         self._is_judged = True
         return thresholds

@@ -2,12 +2,14 @@
 
 from ...config.messages import Identification
 from ...dsp.types import FRAMES_PER_SECOND
-from . import thresholds as rules
+from ..scoring.gallery import Candidates
+from ..scoring.queries import ScoredSpeech
 from .outbox import Outbox, Span
-from .thresholds import Heard, Naming
+from .thresholds import Naming, name_speaker
 
-_HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND
-_DISPLACING_LEAD = 3.0
+# These three were chosen by hand, on conversations joined from the dev speakers' recordings.
+_HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND  # with which earlier turns stop raising the threshold
+_DISPLACING_LEAD = 3.0  # the LLR by which another speaker must lead, for recent speech to start a new turn
 _CONVERSATION_GAP_FRAMES = 10 * FRAMES_PER_SECOND  # after such a silence, anyone may be speaking
 _NOTHING = (Naming("not_enough_speech"), Span())
 
@@ -20,54 +22,57 @@ class Identifier:
         self._latest = self._settled = _NOTHING
         self.leaders: list[str] = []  # the best speakers of this turn so far
         self.last_named: str | None = None  # in an earlier turn of this conversation
-        self._recent: Heard | None = None
-        # Every turn is another chance of a false name, so a run of them raises the bar. For someone
-        # who has been named on this stream, only the unnamed ones count.
+        self._recent: ScoredSpeech | None = None
+        # Every turn is another chance of a false name, so a run of turns raises the threshold. For someone
+        # who has been named on this stream, only the turns that got no name count.
         self._turns = self._unnamed_turns = 0.0
         self._familiar: set[str | None] = set()
         self._last_turn_end = 0
 
-    def _name(self, heard: Heard, enrolled: int, held: str | None, recent: Heard | None) -> Naming:
+    def _name(
+        self, speech: ScoredSpeech, enrolled: int, held: str | None, recent: ScoredSpeech | None
+    ) -> Naming:
         def rate_for(speaker: str) -> float:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
             return self._rate / enrolled / chances
 
-        return rules.name(heard, rate_for, held, recent, self.last_named)
+        return name_speaker(speech, rate_for, held, recent, self.last_named)
 
-    def is_displaced(self, recent: Heard, enrolled: int) -> bool:
-        """Whether the latest speech by itself earns another name than the turn's, and by far."""
+    def is_displaced(self, recent: ScoredSpeech, enrolled: int) -> bool:
+        """Whether the recent speech alone would clearly get another name than the turn has."""
         former = self._settled[0].speaker
-        if former is None or (place := recent.panel.places.get(former)) is None or not self._naming:
+        if former is None or (at := recent.candidates.index.get(former)) is None or not self._naming:
             return False
-        ratios = recent.scores.ratio
+        llrs = recent.scores.llr
         return bool(
-            ratios.max() - ratios[place] > _DISPLACING_LEAD
-            and self._name(recent, enrolled, None, None).speaker
+            llrs.max() - llrs[at] > _DISPLACING_LEAD and self._name(recent, enrolled, None, None).speaker
         )
 
-    def hear(self, turn: Heard, recent: Heard | None, span: Span, enrolled: int, *, final: bool) -> None:
+    def hear(
+        self, turn: ScoredSpeech, recent: ScoredSpeech | None, span: Span, enrolled: int, *, final: bool
+    ) -> None:
         if recent and recent.frames < turn.frames:
             self._recent = recent
         if span.start - self._last_turn_end > _CONVERSATION_GAP_FRAMES:
             self.last_named = None
         held = self._naming.speaker if self._naming else None
-        self.leaders = [turn.panel.speakers[at] for at in turn.scores.ratio.argsort()[-3:]]
+        self.leaders = [turn.candidates.speakers[at] for at in turn.scores.llr.argsort()[-3:]]
         self._latest = (self._name(turn, enrolled, held, self._recent), span)
         self._tell(*self._latest, final=final)
 
     def settle(self) -> None:
-        """Note that the turn is one voice up to here."""
+        """Note that the turn is known to be one voice up to here."""
         self._settled = self._latest
 
     def end_at_settled(self) -> None:
-        """Close the turn as it stood then, because the speech since is someone else's."""
+        """End the turn where it was last settled, because the speech since then is someone else's."""
         self._tell(*self._settled, final=True)
 
-    def keep_to(self, known: rules.Panel) -> None:
+    def restrict_to(self, known: Candidates) -> None:
         """The bank has changed, and nobody who has left it may be named again."""
         naming, span = self._settled
         mentioned = {naming.speaker, naming.runner_up and naming.runner_up.speaker}
-        if any(speaker and speaker not in known.places for speaker in mentioned):
+        if any(speaker and speaker not in known.index for speaker in mentioned):
             self._settled = (Naming("unknown"), span)
 
     def abandon(self) -> None:
@@ -75,6 +80,7 @@ class Identifier:
             self._tell(*self._settled, final=True)
 
     def finish(self) -> None:
+        """A stream that had no turn still gets a final answer."""
         if self._turn == 1:
             self._tell(*_NOTHING, final=True)
 

@@ -1,95 +1,70 @@
-"""The decision rule: from calibrated scores to a name or an accept, within the users' error rates."""
+"""The decision rules: from calibrated scores to a name or an accept, within the users' error rates.
+
+No command fits the constants here. They were chosen by hand on the dev speakers, and
+`python -m benchmarks decisions` measures the error rates that they give.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...config.messages import IdentificationDecision, RunnerUp, VerificationDecision
-from ...dsp.types import Floats, Ints, Mask
-from ..recognisers.interface import FRAMES, SPEECH_SUM
+from ...dsp.types import Floats, Mask
+from ..recognisers.quality import SPEECH_SUM, is_speech
 from ..scoring.calibration import Scores
+from ..scoring.queries import ScoredSpeech
 
 LEAST_FRAMES = 30
 
-# A stream is looked at again and again, so each look gets a share of the rate. Successive scores
-# are so alike that these shares hold for calls of any length; docs/accuracy.md has the measurements.
+# A stream has many decision points, so each gets only a share of the error rate. Successive scores are so
+# strongly correlated that the same shares held for calls of 1.5 s and of two minutes.
 _ACCEPT_SHARE = 0.14
 _NAME_SHARE = 0.18
-_SLACK_DECADES = 0.7  # a decision, once made, survives this much of a dip
-_LEAST_RATIO = 0.5  # however lenient the rate, the evidence must favour the speaker
-_LEAST_LEAD = 1.5  # over the runner-up
-_LEAD_OVER_LAST_NAMED = 6.0  # who is likely to be speaking still
-_REJECT_RATIO = -3.0
-_DOUBT_RATIO = 1.0
-_MOST_VOUCHING = 2.5  # what sounding like the speech before can make up for
-_CLEARING_RATIO = 1.5
-_LEAST_SPEECHLIKE = 1.0  # the gate's mean log-odds
+_HYSTERESIS_DECADES = 0.7  # a decision, once made, survives a dip of this much
+
+# All of these are LLRs.
+_LEAST_LLR = 0.5  # however lenient the error rate, the speech must favour the speaker
+_REJECT_LLR = -3.0
+_LEAD_OVER_RUNNER_UP = 1.5
+_LEAD_OVER_LAST_NAMED = 6.0  # whoever was named in the last turn is likely to be speaking still
+_DOUBT_LLR = 1.0  # recent speech that scores under this puts a decision in doubt
+_MOST_CONTINUITY = 2.5  # that limit drops by up to this, when the recent speech matches the voice before it
+_CLEARING_LLR = 1.5  # a doubt lasts until recent speech scores over this
 
 
-def is_speech(frames: float, odds_sum: float) -> bool:
-    return bool(odds_sum >= _LEAST_SPEECHLIKE * frames)
+def is_enough(speech: ScoredSpeech) -> bool:
+    """Whether anything may be decided on it."""
+    frames = speech.frames
+    return speech.is_scored and frames >= LEAST_FRAMES and is_speech(frames, speech.quality[SPEECH_SUM])
 
 
-@dataclass(frozen=True)
-class Panel:
-    """Some speakers, with their rising columns in the bank."""
-
-    speakers: list[str]
-    columns: Ints
-
-    @cached_property
-    def places(self) -> dict[str, int]:
-        return {speaker: place for place, speaker in enumerate(self.speakers)}
+def doubt_threshold(recent: ScoredSpeech, was_doubted: Mask | bool) -> Any:
+    """The LLR under which a stream's recent speech does not pass for a speaker's."""
+    limit = _DOUBT_LLR - min(recent.same_voice_llr, _MOST_CONTINUITY) if recent.is_scored else -math.inf
+    return np.where(was_doubted, max(limit, _CLEARING_LLR), limit)
 
 
-@dataclass(slots=True)
-class Heard:
-    """Some speech, scored against each of a panel."""
-
-    quality: list[float]
-    panel: Panel
-    scores: Scores
-    is_scored: bool = True  # if not, the recogniser could make nothing of it
-    same_voice: float = 0  # of a stream's latest speech: the ratio for its being the voice before it
-
-    @property
-    def frames(self) -> float:
-        return self.quality[FRAMES]
-
-    @property
-    def is_enough(self) -> bool:
-        return (
-            self.is_scored
-            and self.frames >= LEAST_FRAMES
-            and is_speech(self.frames, self.quality[SPEECH_SUM])
-        )
-
-    def doubt_line(self, was_doubted: Mask | bool) -> Any:
-        """Below this, the latest speech is not a speaker's. A doubt lasts until speech clearly is theirs."""
-        line = _DOUBT_RATIO - min(self.same_voice, _MOST_VOUCHING) if self.is_scored else -math.inf
-        return np.where(was_doubted, max(line, _CLEARING_RATIO), line)
-
-    def doubts(self, speaker: str) -> bool:
-        place = self.panel.places.get(speaker)
-        return place is not None and bool(self.scores.ratio[place] < self.doubt_line(was_doubted=False))
+def _is_doubted(speaker: str, recent: ScoredSpeech) -> bool:
+    at = recent.candidates.index.get(speaker)
+    return at is not None and bool(recent.scores.llr[at] < doubt_threshold(recent, was_doubted=False))
 
 
 def _threshold(scores: Scores, rate: Any, is_held: Mask | bool) -> Floats:
-    needed = -np.log10(rate, dtype=np.float32) - _SLACK_DECADES * is_held
-    threshold: Floats = scores.ratio + (needed - scores.rarity) * scores.ratio_per_decade
-    return np.maximum(threshold, _LEAST_RATIO)
+    """The LLR at which one decision's false-accept rate is `rate`."""
+    needed = -np.log10(rate, dtype=np.float32) - _HYSTERESIS_DECADES * is_held
+    threshold: Floats = scores.llr + (needed - scores.far_decades) * scores.llr_per_decade
+    return np.maximum(threshold, _LEAST_LLR)
 
 
 def accept_thresholds(scores: Scores, rate: Any, accepted: Mask | bool) -> Floats:
     return _threshold(scores, rate * _ACCEPT_SHARE, accepted)
 
 
-def verdict(ratio: float, threshold: float) -> VerificationDecision:
-    return "accept" if ratio >= threshold else "reject" if ratio <= _REJECT_RATIO else "inconclusive"
+def verdict(llr: float, threshold: float) -> VerificationDecision:
+    return "accept" if llr >= threshold else "reject" if llr <= _REJECT_LLR else "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -100,11 +75,11 @@ class Naming:
     runner_up: RunnerUp | None = None
 
 
-def name(
-    heard: Heard,
+def name_speaker(
+    speech: ScoredSpeech,
     rate_for: Callable[[str], float],
     held: str | None = None,
-    recent: Heard | None = None,
+    recent: ScoredSpeech | None = None,
     last_named: str | None = None,
 ) -> Naming:
     """The best speaker, if a stranger would match nobody that well.
@@ -112,20 +87,21 @@ def name(
     `rate_for` gives a speaker's share of the false-name rate, `held` is the name given so far, and
     `last_named` that of an earlier turn.
     """
-    speakers, ratios = heard.panel.speakers, heard.scores.ratio
-    if not heard.is_enough:
+    speakers, llrs = speech.candidates.speakers, speech.scores.llr
+    if not is_enough(speech):
         return Naming("not_enough_speech")
     if not speakers:
         return Naming("unknown")
-    best, *others = ratios.argsort()[:-3:-1].tolist()
-    speaker, score = speakers[best], round(float(ratios[best]), 3)
-    runner_up = RunnerUp(speakers[others[0]], round(float(ratios[others[0]]), 3)) if others else None
-    rival = heard.panel.places.get(last_named) if last_named and speaker not in (last_named, held) else None
+    best, *others = llrs.argsort()[:-3:-1].tolist()
+    speaker, score = speakers[best], round(float(llrs[best]), 3)
+    runner_up = RunnerUp(speakers[others[0]], round(float(llrs[others[0]]), 3)) if others else None
+    is_change = last_named is not None and speaker not in (last_named, held)
+    rival = speech.candidates.index.get(str(last_named)) if is_change else None
     if (
-        score >= _threshold(heard.scores[best], rate_for(speaker) * _NAME_SHARE, speaker == held)
-        and (runner_up is None or score - runner_up.score >= _LEAST_LEAD)
-        and (rival is None or score - ratios[rival] >= _LEAD_OVER_LAST_NAMED)
-        and not (recent and recent.doubts(speaker))
+        score >= _threshold(speech.scores[best], rate_for(speaker) * _NAME_SHARE, speaker == held)
+        and (runner_up is None or score - runner_up.score >= _LEAD_OVER_RUNNER_UP)
+        and (rival is None or score - llrs[rival] >= _LEAD_OVER_LAST_NAMED)
+        and not (recent and _is_doubted(speaker, recent))
     ):
         return Naming("identified", speaker, score, runner_up)
     return Naming("unknown", None, score, runner_up)

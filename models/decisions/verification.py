@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...config.messages import Claim, Verification, VerificationDecision
-from . import thresholds as rules
+from ...dsp.types import Mask
+from ..scoring.gallery import Candidates
+from ..scoring.queries import ScoredSpeech
 from .attempts import Attempts
 from .outbox import Outbox, Span
-from .thresholds import Heard, Panel
+from .thresholds import is_enough, verdict
 
 
 @dataclass(frozen=True)
@@ -51,28 +55,30 @@ class Verifier:
             self._is_answered = False
             self._tell(_Answer("inconclusive" if self._is_accepted else before.decision, reason=reason))
 
-    def hear(self, voice: Heard | None, recent: Heard | None, span: Span, known: Panel, now: int) -> None:
+    def hear(
+        self, voice: ScoredSpeech | None, recent: ScoredSpeech | None, span: Span, known: Candidates, now: int
+    ) -> None:
         if self.claim is None:
             return
         self._span = span
-        if self.claim.speaker not in known.places:
+        if self.claim.speaker not in known.index:
             self._tell(_Answer("not_enrolled", reason="forgotten" if self._is_accepted else None))
-        elif voice and voice.is_enough:
+        elif voice and is_enough(voice):
             self._tell(self._judge(self.claim.speaker, voice, recent, now))
         elif self._is_accepted:
             self._tell(_Answer("inconclusive", reason="not_speech"))
         else:
             self._tell(_Answer("not_enough_speech"))
 
-    def _judge(self, speaker: str, voice: Heard, recent: Heard | None, now: int) -> _Answer:
-        ratio = float(voice.scores.ratio[voice.panel.places[speaker]])
+    def _judge(self, speaker: str, voice: ScoredSpeech, recent: ScoredSpeech | None, now: int) -> _Answer:
+        llr = float(voice.scores.llr[voice.candidates.index[speaker]])
         threshold = float(self.attempts.judge(speaker, voice, recent, now))
-        decision, reason = rules.verdict(ratio, threshold), None
+        decision, reason = verdict(llr, threshold), None
         if decision == "accept" and not self.attempts.is_accepted:
             decision, reason = "inconclusive", "recent_speech_differs"
         elif decision != "accept" and self._is_accepted:
             reason = "score_fell"
-        return _Answer(decision, round(ratio, 3), round(threshold, 3), reason)
+        return _Answer(decision, round(llr, 3), round(threshold, 3), reason)
 
     def _tell(self, answer: _Answer) -> None:
         before, self._answer = self._answer, answer
@@ -92,3 +98,23 @@ class Verifier:
         if self.claim and self._answer:
             claim = {"claim": self.claim.speaker, "request_id": self.claim.request_id}
             self._outbox.decide(Verification, self._span, final=final, **claim, **vars(self._answer))
+
+
+class EveryClaim:
+    """How each speaker's claim would fare, had it been the stream's only one. Nothing is published."""
+
+    def __init__(self, false_accept_rate: float, speakers: int) -> None:
+        self.attempts = Attempts(false_accept_rate)
+        self.accepted = np.zeros(speakers, bool)  # at any point
+
+    def hear(self, voice: ScoredSpeech | None, recent: ScoredSpeech | None, now: int) -> None:
+        if voice and is_enough(voice):
+            self.attempts.judge(None, voice, recent, now)
+            self.accepted |= self.attempts.is_accepted
+        else:
+            self.attempts.is_accepted = False
+
+    @property
+    def verified(self) -> Mask:
+        """Whose claims stand accepted now."""
+        return np.asarray(self.accepted & self.attempts.is_accepted)

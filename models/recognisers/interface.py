@@ -8,32 +8,17 @@ import numpy as np
 
 from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.gate import Gate
-from ...dsp.spectrum import SNR
-from ...dsp.types import Floats, Ints, Mask
-
-# Evidence and voiceprints start with these sums over their frames, which say how far to trust them.
-FRAMES, SNR_SUM, WIDE_FRAMES, SPEECH_SUM = range(4)
-QUALITY = 4
+from ...dsp.types import Floats, Ints
+from .quality import QUALITY
 
 type Arrays = dict[str, Floats]
 type Voiceprints = np.ndarray  # of records, laid out as the recogniser's `voiceprint`
 
 
-def quality(chunks: Chunks) -> Floats:
-    """[chunks, QUALITY]."""
-    frames = chunks.weights.sum(1)
-    snr = np.vecdot(chunks.weights, chunks.centre[..., SNR])
-    return np.column_stack([frames, snr, frames * chunks.is_wide, frames * chunks.speech_odds])
-
-
-def is_wide(rows: Floats) -> Mask:
-    """Which rows of evidence, or of quality, hold the band above the telephone's."""
-    return np.asarray(rows[..., WIDE_FRAMES] > 0.8 * rows[..., FRAMES])
-
-
 def voiceprint_layout(*fields: Any) -> np.dtype:
-    """A recogniser leaves `place` at 0, for Model.enrol to fill in: as narrow calls hear it, then wide."""
+    """A recogniser leaves `place` at 0. `Model.enrol` fills it in, for telephone and for wideband calls."""
     return np.dtype([("quality", "<f4", QUALITY), ("place", "<f4", 2), *fields])
 
 
@@ -49,14 +34,17 @@ def highest(scores: Floats, columns: Ints, count: int) -> Ints:
 
 
 class Probe(ABC):
-    """Rows of evidence, ready to be compared. `rows` and `columns` always rise."""
+    """Rows of statistics, ready to be compared with the loaded speakers, who are the columns.
+
+    Arrays of `rows` and `columns` are always in rising order.
+    """
 
     @abstractmethod
     def scores(self, rows: Ints, columns: Ints) -> Floats:
         """Raw scores [rows, columns] of the loaded speakers. A row that cannot be scored is NaN."""
 
     @abstractmethod
-    def likeness(self, pairs: Ints) -> Floats:
+    def similarity(self, pairs: Ints) -> Floats:
         """How alike the voices are in [pairs, 2] of rows."""
 
     def in_common(self, rows: Ints, columns: Ints, places: Floats) -> Floats:
@@ -72,7 +60,7 @@ class Recogniser(ABC):
     gate: Gate
     voiceprint: np.dtype
     variant = ""  # what sets it apart from the recogniser that was calibrated, if anything
-    narrow_width: int | None = None  # evidence is zero from here on, unless its speech has the wide band
+    narrow_width: int | None = None  # statistics are zero from here on, unless the speech is wideband
 
     @abstractmethod
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
@@ -83,16 +71,19 @@ class Recogniser(ABC):
         """Set the speakers to score against."""
 
     @abstractmethod
-    def evidence(self, chunks: Chunks) -> Floats:
-        """[chunks, width]. The evidence of longer speech is the sum of its chunks' rows."""
+    def statistics(self, chunks: Chunks) -> Floats:
+        """Sufficient statistics [chunks, width]: those of longer speech are the sum of its chunks' rows."""
 
     @abstractmethod
-    def probe(self, evidence: Floats) -> Probe: ...
+    def probe(self, statistics: Floats) -> Probe: ...
 
     def hear(self, samples: Floats, rate: int) -> Floats:
-        """The evidence of a whole recording."""
-        return np.asarray(self.evidence(Chunks.of_clip(samples, rate, self.gate)).sum(0))
+        """The statistics of a whole recording."""
+        return np.asarray(self.statistics(speech_chunks(samples, rate, self.gate)).sum(0))
 
-    def carry_over(self, evidence: Floats, former_columns: Ints) -> Floats:
-        """Fit a row from before the bank changed. Each speaker's former column is -1 if they are new."""
-        return evidence
+    def carry_over(self, statistics: Floats, former_columns: Ints) -> Floats:
+        """Convert a row that was made before the bank changed, if it has a number for each speaker.
+
+        `former_columns` says where each speaker stood before, or is -1 for one who is new.
+        """
+        return statistics

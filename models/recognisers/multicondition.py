@@ -12,21 +12,24 @@ from ...dsp import degrade
 from ...dsp.audio.files import Recording, expand_folders, read_recording
 from ...dsp.cepstrum import cepstral_basis
 from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.gate import Gate
 from ...dsp.spectrum import NARROW_BANDS
 from ...dsp.types import CHUNK_FRAMES, Floats, Ints
 from .adapted.supervector import unit
 from .gaussians import expand, fit_mixture, softmax
-from .interface import FRAMES, QUALITY, Arrays, Probe, Recogniser, Voiceprints, quality, voiceprint_layout
+from .interface import Arrays, Probe, Recogniser, Voiceprints, voiceprint_layout
+from .quality import FRAMES, QUALITY, quality
 
+# As in the paper.
 GAUSSIANS = 16
 CEPSTRA = 12
 
 # Only bands that a telephone passes, so that one model serves 8 and 16 kHz alike.
 TELEPHONE_BANDS = range(3, NARROW_BANDS - 1)
-_PRIOR_FRAMES = 25
+_PRIOR_FRAMES = 25  # the weight of the trained mean, from which the running mean starts
 _SLAB = 1 << 17  # densities computed at once: few enough to stay in the cache
-_UNHEARD = -5.0  # a frame's log-likelihood ratio for someone who was enrolled after it
+_UNHEARD = -5.0  # the LLR of a frame for someone who was enrolled after it; low enough to abstain
 
 
 @cache
@@ -98,19 +101,19 @@ class Mixtures:
 
 
 class _Probe(Probe):
-    def __init__(self, evidence: Floats, totals_start: int) -> None:
-        self._profiles = evidence[:, QUALITY:totals_start]
-        self._means = evidence[:, totals_start:] / evidence[:, :1]
+    def __init__(self, statistics: Floats, totals_start: int) -> None:
+        self._profiles = statistics[:, QUALITY:totals_start]
+        self._means = statistics[:, totals_start:] / statistics[:, :1]
 
     def scores(self, rows: Ints, columns: Ints) -> Floats:
         return self._means[rows[:, None], columns]
 
-    def likeness(self, pairs: Ints) -> Floats:
+    def similarity(self, pairs: Ints) -> Floats:
         return np.asarray(10 * np.vecdot(*unit(self._profiles[pairs.T])))
 
 
 class Multicondition(Recogniser):
-    """Evidence is the quality, a profile of the voice, then each speaker's log-likelihood ratio."""
+    """A row of statistics holds the quality, a profile of the voice, and each speaker's LLR."""
 
     def __init__(self, gate: Gate, arrays: Arrays, settings: Settings) -> None:
         self.gate, self.prior, self._background = gate, arrays["prior"], arrays["background"]
@@ -130,36 +133,36 @@ class Multicondition(Recogniser):
 
         def heard(clip: Recording, snr_db: float) -> Floats:
             samples = in_condition(clip, snr_db, random, self._noises)
-            return speech_features(Chunks.of_clip(samples, clip.rate, self.gate), self.prior)
+            return speech_features(speech_chunks(samples, clip.rate, self.gate), self.prior)
 
         conditions = [
             np.concatenate([heard(clip, snr_db) for clip in clips]) for snr_db in self._conditions_db
         ]
         if max(map(len, conditions)) <= 4 * GAUSSIANS:
             conditions[0] = np.concatenate([heard(clip, CLEAN_DB) for clip in clips])
-        sums = sum(quality(Chunks.of_clip(clip.samples, clip.rate, self.gate)).sum(0) for clip in clips)
+        sums = sum(quality(speech_chunks(clip.samples, clip.rate, self.gate)).sum(0) for clip in clips)
         return np.array((sums, 0, fit_speaker(conditions, pooled=self._pooled)), self.voiceprint)
 
     def load(self, voiceprints: Voiceprints) -> None:
         self._bank = Mixtures(voiceprints["mixture"])
 
-    def evidence(self, chunks: Chunks) -> Floats:
+    def statistics(self, chunks: Chunks) -> Floats:
         count, cepstra = len(chunks.weights), features(chunks, self.prior)
         expanded = expand(cepstra)
         densities = expanded @ self._background
         posteriors = softmax(densities)
-        ratios = np.log(self._bank.likelihoods(expanded, densities.max(1) - np.log(posteriors.max(1))))
+        llrs = np.log(self._bank.likelihoods(expanded, densities.max(1) - np.log(posteriors.max(1))))
         weighted = posteriors.reshape(count, CHUNK_FRAMES, densities.shape[1]).mT * chunks.weights[:, None]
         # The profile is the gradient of the background's log-likelihood in its means.
         pull, precision = self._background[:CEPSTRA].T, -2 * self._background[CEPSTRA:-1].T
         sums = weighted @ cepstra.reshape(count, CHUNK_FRAMES, CEPSTRA)
         profile = (sums * precision - weighted.sum(2, keepdims=True) * pull) / np.sqrt(precision)
-        totals = (chunks.weights[:, None] @ ratios.reshape(count, CHUNK_FRAMES, self._bank.count))[:, 0]
+        totals = (chunks.weights[:, None] @ llrs.reshape(count, CHUNK_FRAMES, self._bank.count))[:, 0]
         return np.hstack([quality(chunks), profile.reshape(count, pull.size), totals])
 
-    def probe(self, evidence: Floats) -> Probe:
-        return _Probe(evidence, self._totals_start)
+    def probe(self, statistics: Floats) -> Probe:
+        return _Probe(statistics, self._totals_start)
 
-    def carry_over(self, evidence: Floats, former_columns: Ints) -> Floats:
-        totals = np.append(evidence[self._totals_start :], _UNHEARD * evidence[FRAMES])
-        return np.concatenate([evidence[: self._totals_start], totals[former_columns]], dtype=np.float32)
+    def carry_over(self, statistics: Floats, former_columns: Ints) -> Floats:
+        totals = np.append(statistics[self._totals_start :], _UNHEARD * statistics[FRAMES])
+        return np.concatenate([statistics[: self._totals_start], totals[former_columns]], dtype=np.float32)

@@ -14,12 +14,14 @@ import numpy as np
 
 from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import at_speed, telephone
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.spectrum import BANDS, CONFIDENCE, LEVEL, NARROW, NARROW_BANDS, PITCH, VOICING
 from ...dsp.types import NARROW_RATE, Floats
-from .interface import FRAMES, SNR_SUM, SPEECH_SUM, Arrays, Recogniser, is_wide, quality
+from .interface import Arrays, Recogniser
+from .quality import FRAMES, SNR_SUM, SPEECH_SUM, is_wide, quality
 
 _PART_CHUNKS = 18  # the networks learned on clips of up to so many
 _LEAST_FRAMES = 25
@@ -27,7 +29,7 @@ _LEAST_FRAMES = 25
 # between the second and the third, and which of them is the worse cannot be told from that.
 _LIFTS, _PLACES = (0.4, 1.4, 2.2, 4), (0, 1, 1.15, 2.5)
 _DISGUISES = (0.84, 1.19)  # speeds at which a voice is someone else's
-_LIKENESS_PER_PLACE = 3  # most clean enrolments stay under 0
+_SIMILARITY_PER_PLACE = 3  # most clean enrolments stay under 0
 
 
 def place_inputs(chunks: Chunks) -> Floats:
@@ -93,7 +95,7 @@ class PlaceMeter:
         """0 for clean speech, about 1 for an echoing room, and more for worse. 1 if it cannot tell."""
         lifts, frames = [], []
         for clip in clips:
-            for part in _parts(Chunks.of_clip(clip.samples, clip.rate, gate)):
+            for part in _parts(speech_chunks(clip.samples, clip.rate, gate)):
                 sums = quality(part).sum(0)
                 lifts.append((self.wide if is_wide(sums) else self.narrow)(place_inputs(part)[None]).item())
                 frames.append(sums[FRAMES])
@@ -113,7 +115,7 @@ def oddness(adapted: Recogniser, clips: Sequence[Recording]) -> float:
     voices = [
         np.concatenate(
             [
-                adapted.evidence(Chunks.of_clip(at_speed(each.samples, speed), each.rate, adapted.gate))
+                adapted.statistics(speech_chunks(at_speed(each.samples, speed), each.rate, adapted.gate))
                 for each in clips
             ]
         )
@@ -125,5 +127,5 @@ def oddness(adapted: Recogniser, clips: Sequence[Recording]) -> float:
     pairs = [
         (a, b + voice * parts) for a, b in permutations(range(parts), 2) for voice in range(1, len(voices))
     ]
-    likeness = adapted.probe(rows + 1e-9).likeness(np.array(pairs)).mean()
-    return max(float(likeness), 0) / _LIKENESS_PER_PLACE
+    similarity = adapted.probe(rows + 1e-9).similarity(np.array(pairs)).mean()
+    return max(float(similarity), 0) / _SIMILARITY_PER_PLACE

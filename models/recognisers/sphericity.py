@@ -22,27 +22,20 @@ from .covariance import (
     sphericity,
     with_inverses,
 )
-from .interface import (
-    QUALITY,
-    Arrays,
-    Probe,
-    Recogniser,
-    Voiceprints,
-    is_wide,
-    quality,
-    subset,
-    voiceprint_layout,
-)
+from .interface import Arrays, Probe, Recogniser, Voiceprints, subset, voiceprint_layout
+from .quality import QUALITY, is_wide, quality
 
 BANDS = ("narrow", "wide")
 
-_LEAST_EIGENVALUE = 0.02  # against the mean one, once the usual voice is white
+# A matrix counts as singular if, whitened by the cohort's mean, its least eigenvalue is under this share
+# of its mean one. Chosen by hand.
+_LEAST_EIGENVALUE = 0.02
 
 
 class _Probe(Probe):
-    def __init__(self, recogniser: Sphericity, evidence: Floats) -> None:
-        self._recogniser, self._wide = recogniser, is_wide(evidence)
-        matrices = recogniser.matrices(evidence)
+    def __init__(self, recogniser: Sphericity, statistics: Floats) -> None:
+        self._recogniser, self._wide = recogniser, is_wide(statistics)
+        matrices = recogniser.matrices(statistics)
         whitening = recogniser.whitening[self._wide.astype(int)]
         eigenvalues = np.linalg.eigvalsh(whitening @ matrices @ whitening.mT)
         self._is_singular = eigenvalues[:, 0] <= _LEAST_EIGENVALUE * np.abs(eigenvalues).mean(1)
@@ -60,13 +53,13 @@ class _Probe(Probe):
                 scores[inside] = 2 * (rival - sphericity(tests, voiceprints["matrices"][:, band]))
         return scores
 
-    def likeness(self, pairs: Ints) -> Floats:
+    def similarity(self, pairs: Ints) -> Floats:
         distances = [sphericity(self._tests[[a]], self._tests[[b]])[0, 0] for a, b in pairs]
         return np.where(self._is_singular[pairs].any(1), np.nan, distances).astype(np.float32) * -2
 
 
 class Sphericity(Recogniser):
-    """Evidence is the quality, then the moments. `arrays` holds the cohort's, with and without ACW."""
+    """A row of statistics holds the quality and the moments. `arrays` holds the cohort's moments."""
 
     def __init__(self, gate: Gate, arrays: Arrays, settings: Settings) -> None:
         self.gate = replace(gate, keeps_lags=True)
@@ -82,10 +75,10 @@ class Sphericity(Recogniser):
         )
         self.load(np.empty(0, self.voiceprint))
 
-    def matrices(self, evidence: Floats) -> np.ndarray:
-        return self._features.matrices(evidence[:, QUALITY:].reshape(-1, SIDE, SIDE))
+    def matrices(self, statistics: Floats) -> np.ndarray:
+        return self._features.matrices(statistics[:, QUALITY:].reshape(-1, SIDE, SIDE))
 
-    def evidence(self, chunks: Chunks) -> Floats:
+    def statistics(self, chunks: Chunks) -> Floats:
         return np.hstack([quality(chunks), moments(chunks, acw=self._acw).reshape(-1, SIDE * SIDE)])
 
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
@@ -101,5 +94,5 @@ class Sphericity(Recogniser):
     def load(self, voiceprints: Voiceprints) -> None:
         self.voiceprints = voiceprints
 
-    def probe(self, evidence: Floats) -> Probe:
-        return _Probe(self, evidence)
+    def probe(self, statistics: Floats) -> Probe:
+        return _Probe(self, statistics)

@@ -1,22 +1,41 @@
-"""The bank as it is held in memory, and the making of the voiceprints that it lacks."""
+"""The enrolled speakers as they are held in memory, and the part of them that one feed may see."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from ...config.errors import SpeakerdError
-from ..bank.clip import Clip
-from ..bank.store import Bank
+from ...config.settings import FeedRules
+from ...dsp.types import Ints
 from ..recognisers.interface import Voiceprints
-from .calibration import Site
-from .model import Model
+from .site import Site
+
+ALL_FEEDS = "+"  # no feed can have this name
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The speakers whom some speech is scored against, and the site correction for those scores."""
+
+    speakers: list[str]
+    columns: Ints  # each one's row of the gallery's voiceprints, in rising order
+    site: Site | None = None
+    cohort: range = range(0)  # the rows of that site's cohort
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {speaker: at for at, speaker in enumerate(self.speakers)}
+
+    def subset(self, indices: Iterable[int]) -> Candidates:
+        rising = sorted(indices)
+        return replace(self, speakers=[self.speakers[at] for at in rising], columns=self.columns[rising])
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class Gallery:
+    """The whole bank at one revision, for one model."""
+
     speakers: list[str]
     voiceprints: Voiceprints  # the speakers', then those of each site's cohort
     checksums: Mapping[str, int] = field(default_factory=dict)
@@ -25,54 +44,25 @@ class Catalogue:
     revision: str = ""
     lacking: Sequence[str] = ()  # speakers who have no voiceprint for this model yet
 
-    @classmethod
-    def read(cls, bank: Bank, model: Model, former: Self | None = None) -> Self:
-        """Only what has changed since `former` is fetched."""
-        layout = model.recogniser.voiceprint
-        with bank.database.transaction(write=False):
-            checksums, stored_sites = bank.checksums(model.id), bank.sites(model.id)
-            speakers = sorted(checksums)
-            cohorts = [data for site in stored_sites.values() for data in site.cohort.values()]
-            rows = np.empty((len(speakers) + len(cohorts), layout.itemsize), np.uint8)
-            known = former.rows_unchanged(checksums) if former else {}
-            try:
-                for row, speaker in zip(rows, speakers, strict=False):
-                    if former and speaker in known:
-                        row[:] = former.voiceprints[known[speaker], None].view(np.uint8)
-                    else:
-                        row[:] = np.frombuffer(bank.voiceprint(speaker, model.id), np.uint8)
-                for row, data in zip(rows[len(speakers) :], cohorts, strict=True):
-                    row[:] = np.frombuffer(data, np.uint8)
-                sites, start = {}, len(speakers)
-                for feed, stored in stored_sites.items():
-                    cohort = range(start, start + len(stored.cohort))
-                    sites[feed], start = (Site(**json.loads(stored.fit)), cohort), cohort.stop
-            except (ValueError, TypeError) as error:
-                raise SpeakerdError(
-                    f"{bank.name} is damaged; restore it from an export or a backup"
-                ) from error
-            lacking = [speaker for speaker in bank.ids() if speaker not in checksums]
-            return cls(
-                speakers, rows.view(layout)[:, 0], checksums, bank.groups(), sites, bank.revision(), lacking
-            )
+    def candidates(self, rules: FeedRules, site_feed: str) -> Candidates:
+        members = set(self.speakers) if rules.group is None else self.groups.get(rules.group, ())
+        columns = [column for column, speaker in enumerate(self.speakers) if speaker in members]
+        site, cohort = self.sites.get(site_feed, (None, range(0)))
+        return Candidates([self.speakers[at] for at in columns], np.array(columns, np.intp), site, cohort)
 
     def rows_unchanged(self, checksums: Mapping[str, int]) -> dict[str, int]:
-        """Of the speakers whose voiceprints still have these checksums."""
+        """The rows of the speakers whose voiceprints still have these checksums."""
         return {
             speaker: row
             for row, speaker in enumerate(self.speakers)
             if checksums.get(speaker) == self.checksums.get(speaker, -1)
         }
 
-
-def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
-    return model.enrol([clip.recording() for clip in clips]).tobytes()
-
-
-def remake_voiceprint(bank: Bank, model: Model, speaker: str) -> None:
-    if clips := bank.clips(speaker):  # they may have been forgotten meanwhile
-        try:
-            voiceprint = voiceprint_of(clips, model)
-        except SpeakerdError as error:
-            raise SpeakerdError(f"{speaker}: {error}") from error
-        bank.cache_voiceprint(speaker, model.id, voiceprint, clips)
+    def former_columns(self, former: Gallery) -> Ints:
+        """Where each voiceprint stood in `former`, or -1 if it is new or has changed."""
+        unchanged, columns = former.rows_unchanged(self.checksums), np.full(len(self.voiceprints), -1)
+        columns[: len(self.speakers)] = [unchanged.get(speaker, -1) for speaker in self.speakers]
+        for feed, (site, cohort) in former.sites.items():
+            if (now := self.sites.get(feed)) and now[0] == site and len(now[1]) == len(cohort):
+                columns[now[1]] = cohort
+        return columns

@@ -1,6 +1,8 @@
-"""A model on disk: gate.npz, place.npz, and for each recogniser NAME.npz and its calibration NAME.json."""
+"""A trained model, and its files.
 
-import hashlib
+A recogniser needs gate.npz, place.npz, its own NAME.npz and its calibration NAME.json, and no others.
+"""
+
 import io
 import json
 import zipfile
@@ -21,6 +23,8 @@ from ..recognisers.multicondition import Multicondition
 from ..recognisers.place import PlaceMeter
 from ..recognisers.sphericity import Sphericity
 from .calibration import Calibration
+from .model_id import model_id
+from .second_opinion import SecondOpinion
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 RECOGNISERS: dict[str, Callable[[Gate, Arrays, Settings], Recogniser]] = {
@@ -29,8 +33,12 @@ RECOGNISERS: dict[str, Callable[[Gate, Arrays, Settings], Recogniser]] = {
     "sphericity": Sphericity,
 }
 
-_FITTED = ("trial", "change", "lift")
-_HALF_PRECISION_FROM = 100_000  # numbers in an array
+_FITTED = {
+    "trial": "trial",
+    "change": "change",
+    "lift": "impostor_shift",
+}  # the file's keys, and their fields
+_HALF_PRECISION_FROM = 100_000  # an array with this many numbers is saved as float16
 _VARIANT_MARGIN = 1.0  # decades of caution for a recogniser whose settings differ from the calibrated ones
 
 
@@ -40,6 +48,7 @@ class Model:
     recogniser: Recogniser
     place_meter: PlaceMeter
     calibration: Calibration
+    second_opinion: SecondOpinion | None = None
 
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
         voiceprint = self.recogniser.enrol(clips)
@@ -47,10 +56,10 @@ class Model:
         return voiceprint
 
     def same_voice(self, probe: Probe, quality: Floats, pairs: Ints) -> Floats:
-        """The log-likelihood ratio that each pair of rows is one voice."""
+        """The LLR that each pair of rows is one voice."""
         if not len(pairs):
             return np.empty(0, np.float32)
-        return self.calibration.same_voice(probe.likeness(pairs), *quality[pairs.T])
+        return self.calibration.same_voice(probe.similarity(pairs), *quality[pairs.T])
 
 
 def save_arrays(folder: Path, name: str, arrays: Arrays) -> None:
@@ -64,7 +73,9 @@ def save_arrays(folder: Path, name: str, arrays: Arrays) -> None:
 
 
 def save_calibration(folder: Path, name: str, calibration: Calibration) -> None:
-    rounded = {key: getattr(calibration, key).astype(float).round(5).tolist() for key in _FITTED}
+    rounded = {
+        key: getattr(calibration, field).astype(float).round(5).tolist() for key, field in _FITTED.items()
+    }
     (folder / f"{name}.json").write_text(json.dumps(rounded) + "\n")
 
 
@@ -79,19 +90,17 @@ def load_recogniser(settings: Settings) -> tuple[str, Recogniser, PlaceMeter]:
     data = [(folder / f"{each}.npz").read_bytes() for each in ("gate", "place", name)]
     gate, place, arrays = map(_arrays, data)
     recogniser = RECOGNISERS[name](Gate.from_arrays(gate), arrays, settings)
-    digest = hashlib.sha256(
-        b"".join([*data, f"{recogniser.variant} {recogniser.voiceprint.itemsize}".encode()])
-    ).hexdigest()
-    return f"{name}-{digest[:12]}", recogniser, PlaceMeter.from_arrays(place)
+    identity = model_id(name, data, recogniser.variant, recogniser.voiceprint.itemsize)
+    return identity, recogniser, PlaceMeter.from_arrays(place)
 
 
 def load_model(settings: Settings) -> Model:
     folder = settings.model or SHIPPED
     try:
         fitted = json.loads((folder / f"{settings.recogniser}.json").read_text())
-        model_id, recogniser, place_meter = load_recogniser(settings)
-        trial, change, lift = (np.array(fitted[key], np.float32) for key in _FITTED)
+        identity, recogniser, place_meter = load_recogniser(settings)
+        trial, change, shift = (np.array(fitted[key], np.float32) for key in _FITTED)
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise SpeakerdError(f"{folder} is not a model made by `speakerd train`: {error}") from error
     margin = _VARIANT_MARGIN * bool(recogniser.variant)
-    return Model(model_id, recogniser, place_meter, Calibration(trial, change, lift, margin))
+    return Model(identity, recogniser, place_meter, Calibration(trial, change, shift, margin))

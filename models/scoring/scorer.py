@@ -1,135 +1,108 @@
-"""A model with the bank's speakers preloaded, and what each feed may see of them."""
+"""A model with the gallery preloaded. It answers many streams' queries in one batch."""
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
 from ...config.settings import FeedRules, Settings
-from ...dsp.types import Floats, Ints
-from ..bank.store import ALL_FEEDS, Bank
-from ..decisions.thresholds import Heard, Panel
-from ..recognisers.interface import QUALITY, Probe, subset
+from ...dsp.types import Floats
+from ..recognisers.interface import Probe, subset
 from ..recognisers.place import places_for
-from .calibration import Scores, Site, speaker_terms
-from .gallery import Catalogue, remake_voiceprint
+from ..recognisers.quality import QUALITY
+from .calibration import speaker_terms
+from .gallery import ALL_FEEDS, Candidates, Gallery
 from .model import Model
+from .queries import Answer, Query, ScoredSpeech, Segment, stacked
 
-_SCORED_IN_FULL = 300  # with more speakers than this, only the likeliest are scored exactly
-_CANDIDATES = 6
-_NO_PAIRS = np.empty((0, 2), np.intp)
+# With more speakers than this, a rough search picks the few who are scored exactly. Both were set by timing.
+_SCORED_IN_FULL = 300
+_SHORTLIST = 6
 
-
-@dataclass(frozen=True, eq=False)
-class Roster:
-    """The speakers that a feed knows, and how its scores are calibrated."""
-
-    panel: Panel
-    gives_names: bool
-    site: Site | None
-    cohort: Ints
-
-
-@dataclass(frozen=True)
-class Question:
-    """One stream's rows of evidence. In a large bank, the `wanted` and the first row's best are scored."""
-
-    roster: Roster
-    rows: Sequence[int]
-    wanted: Collection[str | None] = ()
-    wants_everyone: bool = False
-    searches: bool = True
+type _Located = tuple[Query, dict[Segment, int]]  # with the row of the batch that holds each segment
 
 
 class Scorer:
-    def __init__(self, model: Model, catalogue: Catalogue, settings: Settings) -> None:
-        self.model, self.catalogue, self._settings = model, catalogue, settings
+    def __init__(self, model: Model, gallery: Gallery, settings: Settings) -> None:
+        self.model, self.gallery, self.settings = model, gallery, settings
         self.recogniser = copy.copy(model.recogniser)
-        self.recogniser.load(catalogue.voiceprints)
-        self._terms = speaker_terms(catalogue.voiceprints["quality"])
-        self._places = catalogue.voiceprints["place"].copy()
-        self._rosters: dict[tuple[FeedRules, str], Roster] = {}
+        self.recogniser.load(gallery.voiceprints)
+        self._terms = speaker_terms(gallery.voiceprints["quality"])
+        self._places = gallery.voiceprints["place"].copy()
+        self._candidates: dict[tuple[FeedRules, str], Candidates] = {}
 
-    def _panel(self, columns: Iterable[int]) -> Panel:
-        rising = sorted(columns)
-        return Panel([self.catalogue.speakers[column] for column in rising], np.array(rising, np.intp))
+    def candidates(self, feed: str) -> Candidates:
+        """Feeds with the same rules get the same object, and so are scored together."""
+        key = (self.settings.rules(feed), feed if feed in self.gallery.sites else ALL_FEEDS)
+        if key not in self._candidates:
+            self._candidates[key] = self.gallery.candidates(*key)
+        return self._candidates[key]
 
-    def roster(self, feed: str) -> Roster:
-        rules = self._settings.rules(feed)
-        site_key = feed if feed in self.catalogue.sites else ALL_FEEDS
-        if (rules, site_key) not in self._rosters:
-            speakers = self.catalogue.speakers
-            members = set(speakers) if rules.group is None else self.catalogue.groups.get(rules.group, ())
-            panel = self._panel(column for column, speaker in enumerate(speakers) if speaker in members)
-            site, cohort = self.catalogue.sites.get(site_key, (None, range(0)))
-            self._rosters[rules, site_key] = Roster(
-                panel, not rules.verify_only, site, np.array(cohort, np.intp)
-            )
-        return self._rosters[rules, site_key]
+    def score(self, queries: Sequence[Query]) -> list[ScoredSpeech]:
+        """For queries that each score one segment."""
+        return [scored for answer in self.answer(queries) for scored in answer.values()]
 
-    def hear(
-        self, evidence: Floats, questions: Sequence[Question], pairs: Ints = _NO_PAIRS
-    ) -> tuple[dict[int, Heard], Floats]:
-        """The rows that are asked about, and the log-likelihood ratio that each pair of rows is one voice."""
-        probe, quality = self.recogniser.probe(evidence), evidence[:, :QUALITY].copy()
-        by_roster = defaultdict(list)
-        for question in questions:
-            is_whole = question.wants_everyone or len(question.roster.panel.speakers) <= _SCORED_IN_FULL
-            by_roster[question.roster, is_whole].append(question)
-        heard: dict[int, Heard] = {}
-        for (roster, is_whole), alike in by_roster.items():
-            if is_whole:
-                heard |= self._hear(
-                    probe, quality, [row for each in alike for row in each.rows], roster, roster.panel
-                )
+    def answer(self, queries: Sequence[Query]) -> list[Answer]:
+        if not (rows := [parts for query in queries for parts in query.statistics.values()]):
+            return [{} for _ in queries]
+        statistics, numbers = stacked(rows), count()
+        located = [(query, {segment: next(numbers) for segment in query.statistics}) for query in queries]
+        probe, quality = self.recogniser.probe(statistics), statistics[:, :QUALITY].copy()
+
+        scored: dict[int, ScoredSpeech] = {}
+        for candidates, asked in self._rows_by_candidates(probe, located).items():
+            scored |= self._score_rows(probe, quality, sorted(asked), candidates)
+        pairs = [[row[segment] for segment in query.compared] for query, row in located if query.compared]
+        llrs = self.model.same_voice(probe, quality, np.array(pairs, np.intp)).tolist()
+        for (_, second), llr in zip(pairs, llrs, strict=True):
+            scored[second].same_voice_llr = llr
+        return [{segment: scored[row[segment]] for segment in query.scored} for query, row in located]
+
+    def _rows_by_candidates(self, probe: Probe, located: Sequence[_Located]) -> dict[Candidates, set[int]]:
+        """Which rows are scored against whom: everyone in a small bank, and a shortlist in a large one."""
+        rows, large = defaultdict[Candidates, set[int]](set), defaultdict[Candidates, list[_Located]](list)
+        for query, row in located:
+            if not query.scored:
+                continue
+            if query.wants_everyone or len(query.candidates.speakers) <= _SCORED_IN_FULL:
+                rows[query.candidates].update([row[segment] for segment in query.scored])
             else:
-                for question, panel in zip(alike, self._shortlists(probe, alike, roster), strict=True):
-                    heard |= self._hear(probe, quality, question.rows, roster, panel)
-        return heard, self.model.same_voice(probe, quality, pairs)
-
-    def _shortlists(self, probe: Probe, questions: Sequence[Question], roster: Roster) -> list[Panel]:
-        everyone = roster.panel
-        likely = {}
-        if rows := [each.rows[0] for each in questions if each.searches and roster.gives_names]:
-            likely = dict(
-                zip(
-                    rows, probe.shortlist(np.array(rows), everyone.columns, _CANDIDATES).tolist(), strict=True
-                )
+                large[query.candidates].append((query, row))
+        for everyone, alike in large.items():
+            found = self._search(
+                probe, everyone, [row[each.scored[0]] for each, row in alike if each.searches]
             )
-        panels = []
-        for each in questions:
-            places = [everyone.places[name] for name in each.wanted if name in everyone.places]
-            panels.append(self._panel({*likely.get(each.rows[0], ()), *everyone.columns[places].tolist()}))
-        return panels
+            for query, row in alike:
+                wanted = [everyone.index[name] for name in query.wanted if name in everyone.index]
+                shortlist = everyone.subset({*found.get(row[query.scored[0]], ()), *wanted})
+                rows[shortlist] = {row[segment] for segment in query.scored}
+        return rows
 
-    def _hear(
-        self, probe: Probe, quality: Floats, asked: Sequence[int], roster: Roster, panel: Panel
-    ) -> dict[int, Heard]:
-        rows, columns = np.array(sorted(set(asked)), np.intp), np.concatenate([panel.columns, roster.cohort])
+    @staticmethod
+    def _search(probe: Probe, everyone: Candidates, rows: Sequence[int]) -> dict[int, list[int]]:
+        """For each row, the indices in `everyone` of the speakers who are likely to score highest."""
+        if not rows:
+            return {}
+        columns = probe.shortlist(np.array(rows), everyone.columns, _SHORTLIST)
+        return dict(zip(rows, everyone.columns.searchsorted(columns).tolist(), strict=True))
+
+    def _score_rows(
+        self, probe: Probe, quality: Floats, asked: Sequence[int], candidates: Candidates
+    ) -> dict[int, ScoredSpeech]:
+        rows, quality = np.array(asked, np.intp), quality[asked]
+        columns = np.concatenate([candidates.columns, np.array(candidates.cohort, np.intp)])
         raw = probe.scores(rows, columns)
         is_scored = np.asarray(np.isfinite(raw).all(1))
         raw[~is_scored] = 0
-        shared = probe.in_common(rows, columns, places_for(quality[rows], subset(self._places, columns)))
-        scores: Scores = self.model.calibration.scores(
-            raw, quality[rows], subset(self._terms, columns), shared
-        )
-        if roster.site:
-            scores = roster.site.adjust(scores, len(panel.columns))
+        shared = probe.in_common(rows, columns, places_for(quality, subset(self._places, columns)))
+        scores = self.model.calibration.scores(raw, quality, subset(self._terms, columns), shared)
+        if candidates.site:
+            scores = candidates.site.adjust(scores, len(candidates.columns))
         return {
-            row: Heard(quality[row].tolist(), panel, scores[at], scored)
-            for at, (row, scored) in enumerate(zip(rows.tolist(), is_scored.tolist(), strict=True))
+            row: ScoredSpeech(sums, candidates, scores[at], scored)
+            for at, (row, sums, scored) in enumerate(
+                zip(asked, quality.tolist(), is_scored.tolist(), strict=True)
+            )
         }
-
-
-def load_scorer(
-    bank: Bank, model: Model, settings: Settings, progress: Callable[[Sequence[str]], Iterable[str]] = iter
-) -> Scorer:
-    """With everyone in the bank, making the voiceprints that this model has not made yet."""
-    catalogue = Catalogue.read(bank, model)
-    if catalogue.lacking:
-        for speaker in progress(catalogue.lacking):
-            remake_voiceprint(bank, model, speaker)
-        catalogue = Catalogue.read(bank, model, catalogue)
-    return Scorer(model, catalogue, settings)

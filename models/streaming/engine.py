@@ -1,28 +1,55 @@
-"""The one path for all audio: gate, features, evidence and looks, for all streams in one batch.
+"""The one path for all audio. Each stage runs once for many streams: gate, statistics, scores.
 
-What comes out depends only on each stream's own samples, never on how they arrived or on the
-other streams in the batch.
+What comes out depends only on each stream's own samples, never on how they arrived or on the other
+streams in the batch. A fault in one stream's work stops that stream alone.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from functools import partial
+from itertools import batched, islice
 
 import numpy as np
 
-from ...config.messages import Claim
-from ...dsp.chunks import Chunks, Cut
-from ...dsp.front_end import BATCH_BLOCKS, listen
-from ...dsp.types import BLOCK_FRAMES, Floats
-from ..decisions.thresholds import Heard
-from ..recognisers.interface import FRAMES, WIDE_FRAMES
-from ..scoring.scorer import Question, Scorer
+from ...dsp.audio.pcm import AudioFormat
+from ...dsp.cepstrum import RunningMean
+from ...dsp.chunks import StreamCuts, gate_and_normalise
+from ...dsp.frames import Blocks, keep_speech
+from ...dsp.front_end import BATCH_BLOCKS
+from ...dsp.types import Floats
+from ..recognisers.quality import WIDE_FRAMES
+from ..scoring.scorer import Scorer
 from .session import Session
-from .statistics import Batch, Rows, stacked
 
+# These were set by timing: larger batches spill out of the cache.
 _BATCH_CHUNKS = 128
-_BATCH_LOOKS = 48
-_LEAST_SHARE = 20  # blocks of each stream at once: with few, more streams' looks fall in one batch
+_BATCH_QUERIES = 48
+_LEAST_SHARE = 20  # blocks of each stream at once: with few, more streams' decisions fall in one batch
+
+_ROUNDS = 8  # in one step. Each takes a stream past one event, so a flood of events cannot hold up the rest
+
+
+def _guarded[*A, R](session: Session, work: Callable[[*A], R], *arguments: *A) -> R | None:
+    try:
+        return work(*arguments)
+    except Exception as fault:
+        session.fail(fault)
+        return None
+
+
+def _together[J, R](
+    work: Callable[[Sequence[J]], Sequence[R]], jobs: Sequence[tuple[Session, J]]
+) -> list[tuple[tuple[Session, J], R]]:
+    """Run a stage that changes no stream. If it fails, halve the batch until the cause is alone."""
+    try:
+        return list(zip(jobs, work([job for _, job in jobs]), strict=True)) if jobs else []
+    except Exception as fault:
+        if len(jobs) == 1:
+            jobs[0][0].fail(fault)
+            return []
+    half = len(jobs) // 2
+    return _together(work, jobs[:half]) + _together(work, jobs[half:])
 
 
 class Engine:
@@ -32,117 +59,84 @@ class Engine:
         # Once glibc has seen a block this large freed, it reuses arrays' memory instead of mapping each anew.
         np.empty(30 << 20, np.uint8)
 
-    def step(self, sessions: Sequence[Session], most_blocks: int, *, patient: bool = False) -> list[Session]:
-        """Take in up to so many blocks of each session's audio. Gives those that have more.
+    def step(self, sessions: Sequence[Session], most_blocks: int, *, patient: bool = False) -> None:
+        """Work through each session's inbox, with up to so many blocks of audio between two events.
 
         If `patient`, audio that cannot change a decision yet may be left to wait.
         """
-        listeners = [session.listener for session in sessions]
-        before = sum([each.position for each in listeners])
-        cuts = listen(listeners, self.scorer.recogniser.gate, most_blocks, patient=patient)
-        self._recognise((sessions[index], cut) for index, cut in cuts)
-        self.blocks_heard += (sum([each.position for each in listeners]) - before) // BLOCK_FRAMES
+        for _ in range(_ROUNDS):
+            batch, chunks = list[Session](), 0
+            for session in self._listen(sessions, most_blocks, patient):
+                batch.append(session)
+                if (chunks := chunks + len(session.cuts)) >= _BATCH_CHUNKS:
+                    self._decide(batch)
+                    batch, chunks = [], 0
+            self._decide(batch)
+            sessions = [
+                each for each in sessions if each.inbox.events and not (each.is_behind or each.review)
+            ]
+            if not sessions:
+                break
+
+    def advance(self, sessions: Sequence[Session], *, patient: bool = False) -> None:
+        """Do all the work that waits, blocking for any second opinion. Raises the first fault."""
+        busy = sessions
+        while busy:
+            self.step(busy, max(BATCH_BLOCKS // len(busy), _LEAST_SHARE), patient=patient)
+            busy = [each for each in busy if each.has_work]
+            if len(reviews := [each.review for each in busy if each.review]) == len(busy) > 0:
+                wait(reviews, return_when=FIRST_COMPLETED)
         for session in sessions:
-            session.pass_time(session.listener.position)
-        return [session for session in sessions if session.listener.is_behind]
+            if session.fault:
+                raise session.fault
 
-    def advance(self, sessions: Sequence[Session]) -> None:
-        """Take in all the whole blocks of audio that wait."""
-        while sessions:
-            sessions = self.step(sessions, max(BATCH_BLOCKS // len(sessions), _LEAST_SHARE))
+    def change_bank(self, scorer: Scorer, sessions: Iterable[Session]) -> None:
+        """Streams keep their speech, and claims on those who came, changed or went are answered anew."""
+        former, self.scorer = self.scorer.gallery, scorer
+        unchanged = former.rows_unchanged(scorer.gallery.checksums)
+        convert = partial(scorer.recogniser.carry_over, former_columns=scorer.gallery.former_columns(former))
+        sessions = [each for each in sessions if not (each.is_finished or each.fault)]
+        for each in sessions:
+            _guarded(each, each.change_bank, scorer.candidates(each.address[0]), unchanged, convert)
+        self._decide([each for each in sessions if each.is_deciding])
 
-    def interrupt(self, sessions: Sequence[Session]) -> None:
-        """Take in audio to its last sample, and end the turns: whatever comes next does not follow on."""
+    def _listen(self, sessions: Sequence[Session], most_blocks: int, patient: bool) -> Iterator[Session]:
+        """Gate the sessions' next audio, and yield those that then have something to decide."""
+        alike: dict[tuple[AudioFormat, int], list[tuple[Session, Blocks]]] = defaultdict(list)
         for session in sessions:
-            session.listener.flush()
-        self.advance(sessions)
-        self._recognise((session, cut) for session in sessions for cut in session.listener.restart())
+            if blocks := _guarded(session, session.take_blocks, most_blocks, patient):
+                alike[blocks.format, blocks.length].append((session, blocks))
+            elif session.is_deciding:
+                yield session
+        gate = partial(keep_speech, gate=self.scorer.recogniser.gate)
+        for (_, length), group in alike.items():
+            self.blocks_heard += length * len(group)
+            batches = -(-len(group) // max(BATCH_BLOCKS // length, 1))
+            for first in range(batches):
+                for (session, blocks), speech in _together(gate, group[first::batches]):
+                    _guarded(session, session.take_speech, blocks, speech)
+                    if session.is_deciding:
+                        yield session
 
-    def finish(self, sessions: Sequence[Session]) -> None:
-        self.interrupt(sessions)
-        for session in sessions:
-            session.finish()
+    def _statistics(self, streams: Sequence[StreamCuts]) -> list[tuple[list[Floats], RunningMean]]:
+        """For each stream, a row for each cut and the new running mean."""
+        recogniser = self.scorer.recogniser
+        chunks, means = gate_and_normalise(streams, recogniser.gate)
+        rows = (
+            row if row[WIDE_FRAMES] else row[: recogniser.narrow_width]
+            for row in recogniser.statistics(chunks)
+        )
+        return [(list(islice(rows, len(cuts))), mean) for (_, cuts), mean in zip(streams, means, strict=True)]
 
-    def claim(self, claims: Sequence[tuple[Session, Claim]]) -> None:
-        """Answer at once, from the speech that has been taken in. One claim for each session."""
-        for session, claim in claims:
-            session.verifier.set_claim(claim)
-        self._answer_claims([session for session, _ in claims])
-
-    def score_rows(self, rows: Sequence[tuple[Session, Floats]]) -> list[Heard]:
-        """Any evidence, as its session would score it."""
-        questions = [
-            Question(each.roster, [at], (), each.wants_everyone) for at, (each, _) in enumerate(rows)
+    def _decide(self, sessions: Sequence[Session]) -> None:
+        cuts: list[tuple[Session, StreamCuts]] = [
+            (each, (each.mean, each.cuts)) for each in sessions if each.cuts
         ]
-        heard = self.scorer.hear(stacked([[row] for _, row in rows]), questions)[0] if rows else {}
-        return [heard[at] for at in range(len(rows))]
-
-    def _answer_claims(self, sessions: Sequence[Session]) -> None:
-        for session, (rows, heard) in zip(sessions, self._ask(sessions), strict=True):
-            session.verify(*(None if row is None else heard[row] for row in (rows.voice, rows.recent)))
-
-    def change_bank(self, scorer: Scorer, sessions: Sequence[Session]) -> None:
-        """Streams keep their evidence, and claims on those who came, changed or went are answered anew."""
-        former, self.scorer, catalogue = self.scorer, scorer, scorer.catalogue
-        unchanged = former.catalogue.rows_unchanged(catalogue.checksums)
-        former_columns = np.full(len(catalogue.voiceprints), -1)
-        former_columns[: len(catalogue.speakers)] = [unchanged.get(each, -1) for each in catalogue.speakers]
-        for feed, (site, cohort) in former.catalogue.sites.items():
-            if (now := catalogue.sites.get(feed)) and now[0] == site and len(now[1]) == len(cohort):
-                former_columns[now[1]] = cohort
-        affected = []
-        for session in sessions:
-            known_before, session.roster = session.roster.panel.places, scorer.roster(session.address[0])
-            session.evidence.convert(lambda row: scorer.recogniser.carry_over(row, former_columns))
-            session.identifier.keep_to(session.roster.panel)
-            if claim := session.verifier.claim:
-                is_known = (claim.speaker in known_before, claim.speaker in session.roster.panel.places)
-                if any(is_known) and not (all(is_known) and claim.speaker in unchanged):
-                    session.start_voice()
-                    affected.append(session)
-        self._answer_claims(affected)
-
-    def _recognise(self, cuts: Iterable[tuple[Session, Cut]]) -> None:
-        recogniser, remaining = self.scorer.recogniser, iter(cuts)
-        while batch := list(islice(remaining, _BATCH_CHUNKS)):
-            evidence = recogniser.evidence(Chunks.gather([cut for _, cut in batch], recogniser.gate))
-            waiting: dict[Session, deque[tuple[Floats, Cut]]] = defaultdict(deque)
-            for (session, cut), chunk in zip(batch, evidence, strict=True):
-                waiting[session].append(
-                    (chunk if chunk[WIDE_FRAMES] else chunk[: recogniser.narrow_width], cut)
-                )
-            # In rounds, since a look may change what the stream's next chunk is added to.
-            while due := {
-                session: last
-                for session, chunks in waiting.items()
-                if (last := self._add_until_due(session, chunks))
-            }:
-                for (session, cut), answer in zip(due.items(), self._ask(list(due)), strict=True):
-                    session.look(*answer, ends_turn=cut.ends_turn)
-
-    @staticmethod
-    def _add_until_due(session: Session, chunks: deque[tuple[Floats, Cut]]) -> Cut | None:
-        """Gives the cut that calls for a look, if any does."""
-        while chunks:
-            chunk, cut = chunks.popleft()
-            session.pass_time(max(cut.made_at, session.now))
-            if cut.discards_earlier:
-                session.discard_evidence()
-            if chunk[FRAMES]:
-                session.add(chunk, cut)
-            if not cut.more_follows and session.evidence.take_look(ends_turn=cut.ends_turn):
-                return cut
-        return None
-
-    def _ask(self, sessions: Sequence[Session]) -> Iterator[tuple[Rows, dict[int, Heard]]]:
-        """For each session: its rows, and their scores."""
-        for start in range(0, len(sessions), _BATCH_LOOKS):
-            batch: Batch = []
-            asked = [session.ask(batch) for session in sessions[start : start + _BATCH_LOOKS]]
-            pairs = np.array([rows.pair for rows, _ in asked if rows.pair], np.intp).reshape(-1, 2)
-            questions = [question for _, question in asked if question.rows]
-            heard, ratios = self.scorer.hear(stacked(batch), questions, pairs) if batch else ({}, np.empty(0))
-            for (_, recent), ratio in zip(pairs.tolist(), ratios.tolist(), strict=True):
-                heard[recent].same_voice = ratio
-            for rows, _ in asked:
-                yield rows, heard
+        for (session, _), (rows, mean) in _together(self._statistics, cuts):
+            session.take_statistics(rows, mean)
+        # In rounds, since a decision may change what the stream's next chunk is added to.
+        while queries := [(each, query) for each in sessions if (query := _guarded(each, each.next_query))]:
+            for batch in batched(queries, _BATCH_QUERIES, strict=False):
+                for (session, _), answer in _together(self.scorer.answer, batch):
+                    _guarded(session, session.take_answer, answer)
+            sessions = [each for each, _ in queries if not each.fault]

@@ -1,165 +1,260 @@
-"""One stream from start to end: its audio, its evidence, and the two questions asked of it."""
+"""One stream from start to end. It holds the stream's state, and the engine takes it through each stage.
 
-import math
-from collections.abc import Mapping
+    inbox -> take_blocks -> take_speech -> take_statistics -> next_query -> take_answer -> outbox
 
-from ...config.settings import Settings
-from ...dsp.chunks import Cut
-from ...dsp.front_end import Listener
+Nothing more leaves the inbox while earlier speech awaits a decision, so that all happens in order.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+
+from ...config.messages import Claim, State
+from ...dsp.cepstrum import RunningMean
+from ...dsp.cutter import Cut
+from ...dsp.frames import Blocks, Speech
+from ...dsp.front_end import FrontEnd
 from ...dsp.types import FRAMES_PER_SECOND, Floats
-from ..decisions.identification import Identifier
-from ..decisions.outbox import Address, Outbox, Publish, Span
-from ..decisions.thresholds import Heard
-from ..decisions.verification import Verifier
-from ..scoring.scorer import Question, Scorer
-from .statistics import Batch, Evidence, Rows
+from ...dsp.waveform import Waveform
+from ..decisions.decider import Decider, DecisionPoint
+from ..decisions.outbox import Address, Outbox, Publish
+from ..decisions.presence import Losses
+from ..recognisers.quality import FRAMES
+from ..scoring.gallery import Candidates
+from ..scoring.queries import Answer, Query
+from ..scoring.scorer import Scorer
+from .inbox import Audio, Break, Dropped, End, Event, Gap, Inbox, Unheard
+from .statistics import Accumulator
 
-VOICE_LIFETIME_FRAMES = 120 * FRAMES_PER_SECOND  # without their speech, after which a voice is forgotten
-
-_MOMENT_S = 0.5  # of unheard audio; too short to say anything in
-_TOLERATED_LOSS = 0.25  # seconds that may go unheard for each one that is heard
+_HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outlasts it
 
 
 class Session:
-    wants_everyone = False  # whether even a large bank must be scored in full
-
-    def __init__(self, address: Address, scorer: Scorer, settings: Settings, publish: Publish) -> None:
-        self.address, self.roster = address, scorer.roster(address[0])
-        self.listener = Listener(round(settings.turn_silence_s * FRAMES_PER_SECOND), scorer.recogniser.gate)
-        self.evidence = Evidence()
-        self.outbox = Outbox(address, scorer.model.id, publish)
-        self.identifier = Identifier(self.outbox, settings.false_name_rate)
-        self.verifier = Verifier(self.outbox, settings.false_accept_rate)
-        self._turn_start = self._voice_start = self._recent_start = self._end = 0
-        self._searched_frames = 0.0
-        self._checked_end = self.now = 0
-        self.expires_at = math.inf  # the position at which the voice is forgotten
-        self._waited_frames = self._unheard_s = self._unheard_at_s = 0.0
-
-    def discard_evidence(self) -> None:
-        self.evidence = Evidence()
-
-    def pass_time(self, now: int) -> None:
-        self.now = now
-        if now > self.expires_at:
-            self.forget_voice("voice_expired")
-
-    def wait(self, seconds: float) -> bool:
-        """Count time in which the sender sent nothing. Tells whether the voice is due to be forgotten."""
-        self._waited_frames += seconds * FRAMES_PER_SECOND
-        self.expires_at -= seconds * FRAMES_PER_SECOND
-        return self.listener.position > self.expires_at
-
-    def bridge(self, seconds: float) -> None:
-        """Count a gap that the sender's timestamps show, which `wait` may have counted already."""
-        counted = min(self._waited_frames, seconds * FRAMES_PER_SECOND)
-        self._waited_frames -= counted
-        self.expires_at += counted
-        self.listener.bridge(seconds)
-
-    def miss(self, seconds: float) -> bool:
-        """Count audio that could not be heard. Tells whether that is lately more than a moment."""
-        heard_s, self._unheard_at_s = self.listener.heard_s - self._unheard_at_s, self.listener.heard_s
-        self._unheard_s = max(self._unheard_s - _TOLERATED_LOSS * heard_s, 0) + seconds
-        if is_too_much := self._unheard_s > _MOMENT_S:
-            self._unheard_s = 0
-        return is_too_much
-
-    def forget_voice(self, reason: str) -> None:
-        """The speech so far no longer vouches for whoever is there now."""
-        self.identifier.abandon()
-        self.evidence, self.expires_at = Evidence(), math.inf
-        self.start_voice()
-        self.verifier.withdraw(reason)
-
-    def add(self, chunk: Floats, cut: Cut) -> None:
-        if not self.evidence.turn_frames:
-            self._turn_start = cut.start
-        if not self.evidence.recent_frames:
-            self._recent_start = cut.start
-            if not self.evidence.voice_frames:
-                self._voice_start = self._checked_end = cut.start
-                self._renew_voice(cut.start)
-        self._end = cut.end
-        self.evidence.add(chunk)
-
-    def _renew_voice(self, spoke_at: int) -> None:
-        self.expires_at, self._waited_frames = spoke_at + VOICE_LIFETIME_FRAMES, 0
-
-    @property
-    def _must_search(self) -> bool:
-        """A little more speech seldom brings a new candidate, so a large bank is searched ever less often."""
-        is_same_turn = bool(self.identifier.leaders) and self._searched_frames < self.evidence.turn_frames
-        return not is_same_turn or self.evidence.turn_frames >= 1.6 * self._searched_frames
-
-    def ask(self, batch: Batch) -> tuple[Rows, Question]:
-        """Append to `batch` the evidence that a look needs."""
-        claim = self.verifier.claim
-        rows = self.evidence.offer(batch, with_voice=bool(claim) or self.wants_everyone)
-        scored = [row for row in (rows.turn, rows.voice, rows.recent) if row is not None]
-        wanted = (claim.speaker if claim else None, self.identifier.last_named, *self.identifier.leaders)
-        return rows, Question(self.roster, scored, wanted, self.wants_everyone, self._must_search)
-
-    def look(self, rows: Rows, heard: Mapping[int, Heard], *, ends_turn: bool) -> None:
-        """Decide on the rows that were asked about, now scored."""
-        turn, voice, recent = (
-            None if row is None else heard[row] for row in (rows.turn, rows.voice, rows.recent)
+    def __init__(self, address: Address, scorer: Scorer, publish: Publish) -> None:
+        settings, feed, second_opinion = scorer.settings, address[0], scorer.model.second_opinion
+        self.address, self.inbox, self.outbox = address, Inbox(), Outbox(address, scorer.model.id, publish)
+        self.decider = Decider(
+            self.outbox, scorer.candidates(feed), settings, gives_names=not settings.rules(feed).verify_only
         )
-        assert turn
-        if self._must_search:
-            self._searched_frames = turn.frames
-        same_voice = recent.same_voice if recent else None
-        has_changed = same_voice is not None and self.evidence.has_changed(same_voice)
-        is_split = False
-        if recent and turn.frames > recent.frames:
-            # The bank can show a new turn that the comparison of voices missed. The voice stays as it is.
-            is_split = has_changed or self.identifier.is_displaced(recent, len(self.roster.panel.speakers))
-            if is_split:
-                if self.roster.gives_names:
-                    self.identifier.end_at_settled()
-                turn, self._turn_start, self._searched_frames = recent, self._recent_start, 0
-                self.evidence.split_turn()
-        if self.evidence.is_recent_checkable and (has_changed or same_voice is None or same_voice >= 0):
-            self._renew_voice(self._end)
-        if has_changed:
-            voice, recent, self._voice_start, self._checked_end = turn, None, self._turn_start, self._end
-            self.evidence.start_over()
-            self.change_speaker()
-        if self.roster.gives_names:
-            self.identify(turn, recent, Span(turn.frames, self._turn_start, self._end), final=ends_turn)
-        self.verify(voice, recent)
-        is_settled = has_changed or self.evidence.settle(same_voice, ends_turn=ends_turn)
-        if not ends_turn and (is_settled or is_split or (recent and turn.frames <= recent.frames)):
-            self.identifier.settle()
-        if ends_turn:
-            self.evidence.end_turn()
+        self.holds_turn = False  # whether silence leaves the turn open
+        self.is_finished = False
+        self.fault: Exception | None = None
+        self.cuts: list[Cut] = []  # that await their statistics
+        self.review: Future[Answer] | None = None  # a second opinion that the stream waits for
+        self.is_deciding = False  # whether `next_query` has anything to do
 
-    def start_voice(self) -> None:
-        self.verifier.attempts.start_voice(self.now)
+        self._reviewer = second_opinion.open_stream() if second_opinion else None
+        self._waveform = Waveform(second_opinion.kept_speech_s) if second_opinion else None
+        self._turn_silence_s = settings.turn_silence_s
+        self._front_end = FrontEnd(settings.turn_silence_s, scorer.recogniser.gate, self._waveform)
+        self._statistics, self._losses = Accumulator(), Losses()
+        self._chunks: deque[tuple[Cut, Floats]] = deque()  # that await their turn to be added
+        self._due: Cut | None = None  # the cut at which a decision is due
+        self._is_claim_due = False
+        self._ending: Break | End | None = None  # which takes effect after the turn's last decision
 
-    def change_speaker(self) -> None:
-        self.start_voice()
-        self.verifier.change_speaker(self._voice_span)
+    # What the stream's owner may ask, and do.
 
     @property
-    def _voice_span(self) -> Span:
-        return Span(self.evidence.voice_frames, self._voice_start, self._checked_end)
+    def received_s(self) -> float:
+        return self._front_end.received_s
 
-    def identify(self, turn: Heard, recent: Heard | None, span: Span, *, final: bool) -> None:
-        self.identifier.hear(turn, recent, span, len(self.roster.panel.speakers), final=final)
+    @property
+    def backlog_s(self) -> float:
+        """The audio that has left the inbox, and has not been heard yet."""
+        return self._front_end.received_s - self._front_end.position / FRAMES_PER_SECOND
 
-    def verify(self, voice: Heard | None, recent: Heard | None) -> None:
-        if self.evidence.is_recent_checkable:
-            self._checked_end = self._end
-        self.verifier.hear(voice, recent, self._voice_span, self.roster.panel, self.now)
+    @property
+    def waiting_bytes(self) -> int:
+        return self.inbox.waiting_bytes + self._front_end.waiting_bytes
 
-    def abandon(self, reason: str) -> None:
-        """Make the decisions final without having heard the rest."""
-        self.forget_voice(reason)
-        self.verifier.finish()
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has more audio than the last step could take."""
+        return self._front_end.is_behind and not self.review
 
-    def finish(self) -> None:
-        """Once the last turn has ended."""
-        if self.roster.gives_names:
-            self.identifier.finish()
-        self.verifier.finish()
+    @property
+    def has_work(self) -> bool:
+        return bool(self.inbox.events) or self.is_deciding or self._front_end.is_behind
+
+    @property
+    def has_open_turn(self) -> bool:
+        """Whether audio has come since the last break."""
+        return self._front_end.is_open
+
+    def announce(self) -> None:
+        self.outbox.send(State, state="started", reason=None)
+
+    def count_silence(self, seconds: float) -> None:
+        """Count time in which the sender sent nothing towards the voice's lifetime."""
+        self.decider.lifetime.wait(seconds)
+        if self._front_end.position > self.decider.lifetime.expires_at:
+            self.inbox.put(Break(forgets_voice="voice_expired"))
+
+    def abandon(self, reason: str, lost_s: float | None = None) -> None:
+        """End at once. What goes unheard cannot be vouched for, so an accept is withdrawn."""
+        self._stop()
+        self.is_finished = True
+        self.decider.abandon(reason)
+        self.outbox.send(State, state="refused", reason=reason, lost_s=lost_s)
+
+    def fail(self, fault: Exception) -> None:
+        """Do no more work. The owner is to `abandon` the stream, or raise the fault."""
+        self.fault = fault
+        self._stop()
+
+    def _stop(self) -> None:
+        self.inbox.discard()
+        self._front_end.discard_audio()
+        self._cancel_review()
+        self._chunks.clear()
+        self.cuts, self._due, self._ending, self._is_claim_due, self.is_deciding = (
+            [],
+            None,
+            None,
+            False,
+            False,
+        )
+
+    # From the inbox to cuts of speech.
+
+    def take_blocks(self, most: int, patient: bool) -> Blocks | None:
+        """The next audio, up to any other event. If `patient`, audio that can change nothing yet may wait."""
+        events, front_end = self.inbox.events, self._front_end
+        while events and not self.is_deciding:
+            event = events[0]
+            if type(event) is Audio and not event.is_skipped and front_end.accepts(event.source):
+                front_end.write(event.source, event.data)
+                events.popleft()
+            elif front_end.has_blocks:
+                break
+            else:
+                self._take_event(events.popleft())
+        return None if self.is_deciding else front_end.take_blocks(most, patient=patient and not events)
+
+    def _take_event(self, event: Event) -> None:
+        """All the whole blocks before it have been heard."""
+        events, front_end = self.inbox.events, self._front_end
+        match event:
+            case Audio() if front_end.is_open:  # in another format
+                events.extendleft([event, Break()])
+            case Audio():
+                front_end.skip(event.source, len(event.data))
+            case Gap():
+                self.decider.lifetime.refund(event.seconds)
+                front_end.bridge(event.seconds)
+            case Unheard() if self._losses.overflows(event.seconds, front_end.heard_s):
+                events.appendleft(Break(forgets_voice=event.reason))
+            case Dropped():
+                self.outbox.send(State, state="dropped", reason=event.reason)
+            case Claim():
+                self.decider.verifier.set_claim(event)
+                self._is_claim_due = self.is_deciding = True
+            case Break() | End() if not front_end.is_flushed:
+                front_end.flush()
+                events.appendleft(event)
+            case Break() | End():
+                if isinstance(event, Break) and event.holds_turn is not None:
+                    self.holds_turn = event.holds_turn
+                self.cuts = front_end.restart(_HELD_TURN_GAP_S if self.holds_turn else self._turn_silence_s)
+                self._ending, self.is_deciding = event, True
+        if not self.is_deciding:
+            self._pass_time(front_end.position)
+
+    def take_speech(self, blocks: Blocks, speech: Speech) -> None:
+        if cuts := self._front_end.cut(blocks, speech):
+            self.cuts, self.is_deciding = cuts, True
+        else:
+            self._pass_time(self._front_end.position)
+
+    # From cuts to decisions.
+
+    @property
+    def mean(self) -> RunningMean:
+        return self._front_end.mean
+
+    def take_statistics(self, rows: Sequence[Floats], mean: RunningMean) -> None:
+        """A row for each of `cuts`, and the running mean after them."""
+        self._chunks.extend(zip(self.cuts, rows, strict=True))
+        self.cuts, self._front_end.mean = [], mean
+
+    def next_query(self) -> Query | None:
+        """Add up the chunks as far as the next decision point, and say what must be scored there."""
+        if review := self.review:
+            if not review.done():
+                return None
+            self.review = None
+            self._act_on(review.result())
+        while self._chunks and not (self._due or self._is_claim_due):
+            self._add(*self._chunks.popleft())
+        if self._due or self._is_claim_due:
+            return self.decider.query(self._statistics.parts_of, for_claim=not self._due)
+        self._pass_time(self._front_end.position)
+        self._complete_ending()
+        self.is_deciding = False
+        return None
+
+    def _add(self, cut: Cut, chunk: Floats) -> None:
+        self._pass_time(cut.made_at)
+        if cut.discards_earlier:
+            self.decider.discard_speech()
+            self._statistics.keep(self.decider.tracker.marks)
+        if self._waveform:
+            self._waveform.advance(cut.end)
+        if frames := int(chunk[FRAMES]):
+            self._statistics.add(chunk, self.decider.tracker.marks)
+            self.decider.add_speech(frames, cut.start, cut.end)
+        self.on_chunk(cut, chunk)
+        if not cut.more_follows and self.decider.is_due(ends_turn=cut.ends_turn):
+            self._due = cut
+
+    def take_answer(self, answer: Answer) -> None:
+        if self._reviewer and self._waveform and answer:
+            self.review = self._reviewer.review(answer, self.decider.tracker.positions, self._waveform)
+        if not self.review:
+            self._act_on(answer)
+
+    def _act_on(self, answer: Answer) -> None:
+        if cut := self._due:
+            self._due = None
+            self.on_decision(self.decider.decide(answer, ends_turn=cut.ends_turn))
+            self._statistics.keep(self.decider.tracker.marks)
+        else:
+            self._is_claim_due = False
+            self.decider.answer_claim(answer)
+
+    def _pass_time(self, position: int) -> None:
+        if self.decider.pass_time(position):
+            self._statistics.keep(self.decider.tracker.marks)
+
+    def _complete_ending(self) -> None:
+        ending, self._ending = self._ending, None
+        if isinstance(ending, End):
+            self.decider.finish()
+            self._statistics = Accumulator()
+            self.is_finished = True
+            self.outbox.send(State, state="ended", reason=ending.reason, lost_s=ending.lost_s)
+        elif ending and ending.forgets_voice:
+            self.decider.forget_voice(ending.forgets_voice)
+            self._statistics.keep(self.decider.tracker.marks)
+
+    def change_bank(
+        self, candidates: Candidates, unchanged: Collection[str], convert: Callable[[Floats], Floats]
+    ) -> None:
+        """Keep the speech so far, as `convert` gives it. An answer from the former bank is asked for anew."""
+        self._cancel_review()
+        self._statistics.convert(convert)
+        self._chunks = deque((cut, convert(chunk)) for cut, chunk in self._chunks)
+        if self.decider.change_candidates(candidates, unchanged):
+            self._is_claim_due = self.is_deciding = True
+
+    def _cancel_review(self) -> None:
+        if self.review:
+            self.review.cancel()
+        self.review = None
+
+    def on_chunk(self, cut: Cut, chunk: Floats) -> None:
+        """For subclasses: called with each chunk's statistics, as they are added."""
+
+    def on_decision(self, point: DecisionPoint) -> None:
+        """For subclasses: called after each decision point."""

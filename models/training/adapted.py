@@ -8,14 +8,15 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import Random, at_speed
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import WIDE_RATE, Floats
-from ..recognisers.adapted.recogniser import DIFFERENCES, NARROW_DIMS, WIDE_DIMS, Statistics, align
+from ..recognisers.adapted.statistics import DELTA_DIMS, NARROW_DIMS, WIDE_DIMS, Extractor, align
 from ..recognisers.adapted.supervector import AMBIENCE, Space, unit
 from ..recognisers.interface import Arrays
-from .augmentation import Scenes
+from .augmentation import Augmenter
 
 _TAKES = 4
 _NUISANCE_DIRECTIONS = 112
@@ -25,13 +26,15 @@ _COHORT_CLIPS = 600
 
 @dataclass(frozen=True)
 class Takes:
-    """One voice in several scenes, saying different things."""
+    """One voice through several random channels, saying different things."""
 
     narrow: list[Chunks]
     wide: list[Chunks]
 
 
-def record_takes(voice: Floats, speed: float, scenes: Scenes, gate: Gate, random: Random) -> Takes | None:
+def record_takes(
+    voice: Floats, speed: float, augmenter: Augmenter, gate: Gate, random: Random
+) -> Takes | None:
     samples = at_speed(voice, speed)
     length = min(len(samples) // 2, 10 * WIDE_RATE)
 
@@ -39,9 +42,11 @@ def record_takes(voice: Floats, speed: float, scenes: Scenes, gate: Gate, random
         slack = random.integers(len(samples) // 2 - length + 1)
         part = samples[index % 2 * (len(samples) // 2) + slack :][:length]
         heard = (
-            (part, WIDE_RATE) if index == 0 and not by_phone else scenes.hear(part, random, by_phone=by_phone)
+            (part, WIDE_RATE)
+            if index == 0 and not by_phone
+            else augmenter.hear(part, random, by_phone=by_phone)
         )
-        return Chunks.of_clip(*heard, gate)
+        return speech_chunks(*heard, gate)
 
     takes = Takes(
         *([take(index, by_phone=by_phone) for index in range(_TAKES)] for by_phone in (True, False))
@@ -72,18 +77,18 @@ def _gaussians(takes: Sequence[Chunks], arrays: Arrays, dims: int) -> tuple[Floa
         offsets = features[near] - mean
         covariance = ((offsets * shares[near, None]).T @ offsets + overall) / (shares[near].sum() + 1)
         root = _inverse_root(covariance, 0.05)
-        root[:, DIFFERENCES[dims > DIFFERENCES]] *= 1.2  # errors in differences cancel from frame to frame
+        root[:, DELTA_DIMS[dims > DELTA_DIMS]] *= 1.2  # errors in differences cancel from frame to frame
         whitenings.append(np.vstack([-mean @ root, root]))
     unexplained = _inverse_root(np.cov((features - posteriors @ means).T), 0.05)
     return means, np.array(whitenings, np.float32), unexplained.astype(np.float32)
 
 
 def _space(
-    voices: Sequence[list[Chunks]], in_cohort: np.ndarray, statistics: Statistics, whitening: Floats
+    voices: Sequence[list[Chunks]], in_cohort: np.ndarray, extractor: Extractor, whitening: Floats
 ) -> Space:
-    evidence = (np.array([statistics(each).sum(0) for each in takes]) for takes in voices)
+    statistics = (np.array([extractor(each).sum(0) for each in takes]) for takes in voices)
     # [voices, takes, width]
-    vectors = np.array([statistics.supervectors(each, whitening) for each in evidence])
+    vectors = np.array([extractor.supervectors(each, whitening) for each in statistics])
     centre = vectors[in_cohort].mean((0, 1))
     vectors -= centre
     speakers = vectors.mean(1)
@@ -94,17 +99,17 @@ def _space(
     # Each direction is shrunk to a little below the weakest of them, rather than removed.
     nuisance = directions * np.sqrt(1 - (0.8 * sizes[-1] / sizes) ** 2)[:, None]
 
-    def discounted(rows: Floats) -> Floats:
+    def compensated(rows: Floats) -> Floats:
         return np.asarray(rows - rows @ nuisance.T @ nuisance)
 
     speakers = speakers[in_cohort]
-    voiceprints = discounted(speakers) / np.sqrt(np.vecdot(discounted(speakers), speakers))[:, None]
+    voiceprints = compensated(speakers) / np.sqrt(np.vecdot(compensated(speakers), speakers))[:, None]
     _, _, axes = randomized_svd(voiceprints, min(_COHORT_AXES, len(speakers) // 2), random_state=0)
     clips = vectors[in_cohort].reshape(-1, len(centre))
     chosen = np.random.default_rng(0).permutation(len(clips))[:_COHORT_CLIPS]
     # Three bits a number lose next to nothing, and keep the model small.
     coarse = np.rint(unit(clips[chosen]) * np.sqrt(len(centre)) * 1.5).clip(-127, 127)
-    lengths = np.sqrt(np.vecdot(discounted(coarse), coarse))
+    lengths = np.sqrt(np.vecdot(compensated(coarse), coarse))
     unexplained = coarse / lengths[:, None] @ (voiceprints - voiceprints @ axes.T @ axes).T
     strangers = chosen[:, None] // _TAKES != np.arange(len(speakers))
     variance = (1.48 * np.median(np.abs(unexplained[strangers]))) ** 2  # robust: a speed copy is no stranger
@@ -129,8 +134,8 @@ def fit_back_ends(voices: Sequence[Takes], in_cohort: np.ndarray, arrays: Arrays
     )
     _, wide_whitening, _ = _gaussians([take for takes in wide for take in takes[:2]], arrays, WIDE_DIMS)
     fitted = {"means": means, "whitening": whitening}
-    statistics = Statistics(arrays | fitted)
+    extractor = Extractor(arrays | fitted)
     for band, takes, band_whitening in (("narrow", narrow, narrow_whitening), ("wide", wide, wide_whitening)):
-        space = _space(takes, in_cohort, statistics, band_whitening)
+        space = _space(takes, in_cohort, extractor, band_whitening)
         fitted |= {f"{band}.{name}": array for name, array in asdict(space).items()}
     return fitted

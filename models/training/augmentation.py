@@ -1,4 +1,4 @@
-"""Random acoustic scenes for training: a room, a noise, a microphone and perhaps a telephone line."""
+"""Data augmentation with random channels: a room, a noise, a microphone and perhaps a telephone line."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _NOISE_SAMPLES = 10 * WIDE_RATE
 _GSM_SHARE = 0.15
 
 
-class Scenes:
+class Augmenter:
     def __init__(self, corpus: Corpus, random: Random, variety: int = 100) -> None:
         """Prepare `variety` noises of each kind."""
         self._corpus = corpus
@@ -47,7 +47,7 @@ class Scenes:
         return degrade.convolve(samples, self._corpus.rooms[random.integers(len(self._corpus.rooms))])
 
     def hear(self, samples: Floats, random: Random, *, by_phone: bool) -> tuple[Floats, int]:
-        """16 kHz audio in a random scene, and its rate there."""
+        """16 kHz audio through a random channel, and its rate after that."""
         if random.random() < (0.2 if by_phone else 0.5):
             samples = self.reverberate(samples, random)
         if random.random() < 0.7:
@@ -56,7 +56,7 @@ class Scenes:
         return self.transmit(samples, random, by_phone=by_phone)
 
     def share(self, clips: Sequence[Floats], random: Random, *, by_phone: bool) -> list[Recording]:
-        """16 kHz clips, all in one random place. These go further than scenes, to hum and all the `gear`."""
+        """16 kHz clips, all through one random channel. Unlike `hear`, it may add hum and processing."""
         samples = np.concatenate([clip / (clip.std() + 1e-9) for clip in clips])
         if random.random() < (0.25 if by_phone else 0.5):
             samples = self.reverberate(samples, random)

@@ -10,28 +10,29 @@ import numpy as np
 from ...config.settings import DEFAULT_CONDITIONS_DB, Settings
 from ...dsp import degrade
 from ...dsp.audio.files import Recording
-from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import Random
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from ..parallel import Track, in_parallel
 from ..recognisers import covariance, multicondition
-from ..recognisers.adapted.recogniser import Statistics, within
+from ..recognisers.adapted.recogniser import within
+from ..recognisers.adapted.statistics import Extractor
 from ..recognisers.adapted.supervector import Space
 from ..recognisers.gaussians import fit_mixture
 from ..recognisers.interface import Arrays
 from ..recognisers.place import PlaceMeter
 from ..scoring.model import RECOGNISERS, load_recogniser, save_arrays, save_calibration
 from .adapted import fit_back_ends, record_takes
-from .augmentation import SPEEDS, Scenes
+from .augmentation import SPEEDS, Augmenter
 from .calibration import Trials, fit_calibration, run_trials
 from .corpus import Corpus, DevSpeaker, read_dev
 from .descent import Steps
 from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
 from .place import Band, Group, fit_ambience, fit_lifts
-from .shared_channels import hear_household
+from .shared_channels import hear_shared_channel
 
 _BACKGROUND_GAUSSIANS = 64
 _LEAST_GROUPS, _LEAST_PLACES = 20, 6
@@ -42,7 +43,7 @@ class Builder:
     def __init__(self, corpus: Corpus, seed: int, effort: float, track: Track) -> None:
         """`effort` scales the amount of synthetic data and the number of steps."""
         self._corpus, self._seed, self._effort, self._track = corpus, seed, effort, track
-        self._scenes = Scenes(corpus, self._random("scenes"), self._scaled(100))
+        self._augmenter = Augmenter(corpus, self._random("scenes"), self._scaled(100))
         speakers = list(zip(corpus.speakers, corpus.is_typical, strict=True))
         self._sessions = [(session, is_typical) for sessions, is_typical in speakers for session in sessions]
         self._typical = [session for session, is_typical in self._sessions if is_typical]
@@ -51,6 +52,7 @@ class Builder:
         return max(1, round(count * self._effort))
 
     def _random(self, stage: str, index: int = 0) -> Random:
+        """A stage's name seeds it, so renaming one changes the model that it builds."""
         return np.random.default_rng([self._seed, index, *stage.encode()])
 
     def _each[T](self, stage: str, work: Callable[[Any, Random], T], items: Sequence[Any]) -> list[T]:
@@ -64,17 +66,19 @@ class Builder:
         return self._track(range(1, steps + 1), stage, steps), steps
 
     def gate(self) -> Gate:
-        corpus, scenes, random = self._corpus, self._scenes, self._random("gate")
+        corpus, augmenter, random = self._corpus, self._augmenter, self._random("gate")
         examples = self._each(
-            "gate: scenes", lambda _, r: block_examples(corpus, scenes, r), range(self._scaled(20000))
+            "gate: scenes", lambda _, r: block_examples(corpus, augmenter, r), range(self._scaled(20000))
         )
         blocks = fit_judge(examples, (128, 64, 32), self._steps("gate: blocks", 12000), random)
         return self._with_chunk_judge(blocks)
 
     def _with_chunk_judge(self, blocks: Network) -> Gate:
-        corpus, scenes, random = self._corpus, self._scenes, self._random("leaks")
+        corpus, augmenter, random = self._corpus, self._augmenter, self._random("leaks")
         examples = self._each(
-            "gate: leaks", lambda _, r: chunk_examples(corpus, scenes, blocks, r), range(self._scaled(16000))
+            "gate: leaks",
+            lambda _, r: chunk_examples(corpus, augmenter, blocks, r),
+            range(self._scaled(16000)),
         )
         return Gate(blocks, fit_judge(examples, (64, 32), self._steps("gate: chunks", 700), random))
 
@@ -87,20 +91,22 @@ class Builder:
             samples = multicondition.in_condition(
                 Recording(session[: 15 * WIDE_RATE], WIDE_RATE), snr_db, random
             )
-            return multicondition.speech_features(Chunks.of_clip(samples, WIDE_RATE, gate), prior)
+            return multicondition.speech_features(speech_chunks(samples, WIDE_RATE, gate), prior)
 
         pooled = np.concatenate(self._each("multicondition: background", features, self._typical))
         return {"prior": prior, "background": fit_mixture(pooled, _BACKGROUND_GAUSSIANS, 40, 0.02)}
 
     def sphericity(self, gate: Gate) -> Arrays:
-        """The cohort: each typical voice on a line and in the wide band, half of them in a random scene."""
+        """The cohort: each typical voice on a line and in the wide band, half of them augmented."""
         gate = replace(gate, keeps_lags=True)
 
         def moments(session: Floats, random: Random) -> list[list[Floats]]:
             heard = [(degrade.telephone(session, WIDE_RATE), NARROW_RATE), (session, WIDE_RATE)]
             if random.random() < 0.5:
-                heard = [self._scenes.hear(session, random, by_phone=by_phone) for by_phone in (True, False)]
-            bands = [Chunks.of_clip(*each, gate) for each in heard]
+                heard = [
+                    self._augmenter.hear(session, random, by_phone=by_phone) for by_phone in (True, False)
+                ]
+            bands = [speech_chunks(*each, gate) for each in heard]
             return [[covariance.moments(each, acw=acw).sum(0) for each in bands] for acw in (False, True)]
 
         cohort = np.array(
@@ -113,7 +119,7 @@ class Builder:
         pairs = self._each(
             "adapted: noisy and clean pairs",
             lambda each, r: make_pairs(
-                each[0], self._scenes, gate, prior, self._scaled(7 if each[1] else 2), r
+                each[0], self._augmenter, gate, prior, self._scaled(7 if each[1] else 2), r
             ),
             self._sessions,
         )
@@ -129,7 +135,7 @@ class Builder:
         ]
         takes = self._each(
             "adapted: back ends",
-            lambda each, r: record_takes(each[0], each[1], self._scenes, gate, r),
+            lambda each, r: record_takes(each[0], each[1], self._augmenter, gate, r),
             voices,
         )
         in_cohort = np.array(
@@ -141,10 +147,10 @@ class Builder:
         """The meter, and the last of `adapted`'s arrays."""
 
         def hear(name: str) -> list[Group]:
-            band = Band(gate, Statistics(adapted), Space(**within(adapted, f"{name}.")), name == "narrow")
+            band = Band(gate, Extractor(adapted), Space(**within(adapted, f"{name}.")), name == "narrow")
             groups = self._each(
                 f"places: {name}",
-                lambda _, r: band.hear_group(self._corpus, self._scenes, r),
+                lambda _, r: band.hear_group(self._corpus, self._augmenter, r),
                 range(max(self._scaled(2000), _LEAST_GROUPS)),
             )
             return [each for each in groups if each]
@@ -161,16 +167,16 @@ class Builder:
         stage = f"{name}: calibration"
         trials = run_trials(
             dev,
-            self._scenes,
+            self._augmenter,
             recogniser,
             lambda work, items: self._each(stage, lambda each, _: work(each), items),
         )
-        households = self._each(
+        shared_channels = self._each(
             f"{name}: households",
-            lambda _, r: hear_household(dev, self._scenes, recogniser, meter, r),
+            lambda _, r: hear_shared_channel(dev, self._augmenter, recogniser, meter, r),
             range(max(self._scaled(60), _LEAST_PLACES)),
         )
-        return replace(trials, households=list(filter(None, households)))
+        return replace(trials, shared_channels=list(filter(None, shared_channels)))
 
 
 def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Track) -> None:

@@ -9,25 +9,26 @@ from sklearn.linear_model import LogisticRegression
 
 from ...dsp import degrade
 from ...dsp.audio.files import Recording
-from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import Random
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..recognisers.interface import FRAMES, QUALITY, Recogniser, Voiceprints
+from ..recognisers.interface import Recogniser, Voiceprints
+from ..recognisers.quality import FRAMES, QUALITY
 from ..scoring.calibration import (
     ANCHOR_RATES,
     Calibration,
-    lift_terms,
     pair_terms,
+    shift_terms,
     speaker_terms,
     stream_terms,
 )
-from .augmentation import Scenes
+from .augmentation import Augmenter
 from .corpus import DevSpeaker
-from .shared_channels import Household
+from .shared_channels import SharedChannel
 
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-_LOOK_CHUNKS = (2, 4, 8, 1000)
+_DECISION_CHUNKS = (2, 4, 8, 1000)
 _SPLIT_CHUNKS = ((3, 2), (4, 3), (6, 4), (9, 2), (10, 4))  # settled and recent speech
 _SCENES = (None, False, True, True)  # as recorded, then whether by phone
 _LEAST_PLACE = 0.3
@@ -40,17 +41,17 @@ class Trials:
     test_speakers: Ints
     voiceprint_quality: Floats
     voiceprint_speakers: Ints
-    likeness: Floats  # [pairs]
+    similarity: Floats  # [pairs]
     pair_terms: Floats
     pair_speakers: Ints  # [pairs, 2]
-    households: Sequence[Household] = field(default=(), kw_only=True)
+    shared_channels: Sequence[SharedChannel] = field(default=(), kw_only=True)
 
 
-def _enrolments(samples: Floats, scenes: Scenes, random: Random) -> list[Recording]:
-    """As people enrol: well, briefly, by telephone, and in a poor place."""
+def _enrolments(samples: Floats, augmenter: Augmenter, random: Random) -> list[Recording]:
+    """As people enrol: well, briefly, by telephone, and through a poor channel."""
     brief = samples[-round(random.uniform(5, 14) * WIDE_RATE) :]
     by_phone = degrade.telephone(samples[: round(random.uniform(12, 40) * WIDE_RATE)], WIDE_RATE)
-    poor = scenes.hear(samples, random, by_phone=random.random() < 0.5)
+    poor = augmenter.hear(samples, random, by_phone=random.random() < 0.5)
     return [
         Recording(samples, WIDE_RATE),
         Recording(brief, WIDE_RATE),
@@ -60,7 +61,7 @@ def _enrolments(samples: Floats, scenes: Scenes, random: Random) -> list[Recordi
 
 
 def run_trials(
-    speakers: Sequence[DevSpeaker], scenes: Scenes, recogniser: Recogniser, parallel: Map
+    speakers: Sequence[DevSpeaker], augmenter: Augmenter, recogniser: Recogniser, parallel: Map
 ) -> Trials:
     gate = recogniser.gate
     known = [index for index, speaker in enumerate(speakers) if speaker.enrolment is not None]
@@ -69,7 +70,7 @@ def run_trials(
         samples = speakers[index].enrolment
         assert samples is not None
         return [
-            recogniser.enrol([each]) for each in _enrolments(samples, scenes, np.random.default_rng(index))
+            recogniser.enrol([each]) for each in _enrolments(samples, augmenter, np.random.default_rng(index))
         ]
 
     enrolled = list(parallel(enrol, known))
@@ -82,7 +83,7 @@ def run_trials(
         for by_phone in _SCENES:
             clips = []
             for samples in speakers[index].tests:
-                # Half of the time, someone else takes over in the same scene.
+                # Half of the time, someone else takes over through the same channel.
                 other = index if random.random() < 0.5 else int(random.integers(len(speakers)))
                 newcomer = speakers[other].tests[random.integers(len(speakers[other].tests))]
                 level = np.float32(np.sqrt(samples.var() / newcomer.var()))
@@ -92,12 +93,12 @@ def run_trials(
                     else np.concatenate([samples, newcomer[: 5 * WIDE_RATE] * level])
                 )
                 heard, rate = (
-                    (call, WIDE_RATE) if by_phone is None else scenes.hear(call, random, by_phone=by_phone)
+                    (call, WIDE_RATE) if by_phone is None else augmenter.hear(call, random, by_phone=by_phone)
                 )
-                own = Chunks.of_clip(heard[: len(samples) * rate // WIDE_RATE], rate, gate)
-                both = recogniser.evidence(own if other == index else Chunks.of_clip(heard, rate, gate))
+                own = speech_chunks(heard[: len(samples) * rate // WIDE_RATE], rate, gate)
+                both = recogniser.statistics(own if other == index else speech_chunks(heard, rate, gate))
                 clips.append(both[: len(own.weights) - (other != index)])
-                rows += [clips[-1][:chunks].sum(0) for chunks in _LOOK_CHUNKS]
+                rows += [clips[-1][:chunks].sum(0) for chunks in _DECISION_CHUNKS]
                 for settled, recent in _SPLIT_CHUNKS:
                     at = settled if other == index else len(own.weights)
                     pair = (
@@ -111,13 +112,13 @@ def run_trials(
         tests = np.array([row for row in rows if row[FRAMES] >= 25]).reshape(-1, len(rows[0]))
         sides = np.array(halves).reshape(-1, tests.shape[1])
         raw = recogniser.probe(tests).scores(np.arange(len(tests)), np.arange(len(voiceprints)))
-        likeness = recogniser.probe(sides).likeness(np.arange(len(sides)).reshape(-1, 2))
-        scored, compared = np.isfinite(raw).all(1), np.isfinite(likeness)
+        similarity = recogniser.probe(sides).similarity(np.arange(len(sides)).reshape(-1, 2))
+        scored, compared = np.isfinite(raw).all(1), np.isfinite(similarity)
         return (
             raw[scored],
             tests[scored, :QUALITY],
             np.full(scored.sum(), index),
-            likeness[compared],
+            similarity[compared],
             pair_terms(sides[0::2], sides[1::2])[compared],
             np.array(others, np.intp).reshape(-1, 2)[compared],
         )
@@ -143,7 +144,7 @@ def upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
     return weights
 
 
-def _ratio(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
+def _fit_llr(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
     """[2, terms]: slope and offset. Balancing the classes makes the log-odds a likelihood ratio."""
     regression = LogisticRegression(
         C=10, class_weight="balanced", fit_intercept=False, solver="newton-cholesky"
@@ -153,14 +154,14 @@ def _ratio(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
     )
 
 
-def _lift(households: Sequence[Household], speakers: Ints, common: Floats) -> Floats:
-    """What brings impostors back to the first of the ANCHOR_RATES, in the median place that is not clean."""
+def _impostor_shift(shared_channels: Sequence[SharedChannel], speakers: Ints, common: Floats) -> Floats:
+    """What brings impostors back to the first of the ANCHOR_RATES, in the median unclean channel."""
     found = []
-    for each in households:
+    for each in shared_channels:
         counts = each.test_speakers[:, None] != each.speakers
         counts &= np.isin(each.test_speakers, speakers)[:, None] & np.isin(each.speakers, speakers)
         excess = each.raw - (stream_terms(each.test_quality) * common) @ speaker_terms(each.quality).T
-        terms = lift_terms(each.test_quality)[:, None] * each.shared[..., None]
+        terms = shift_terms(each.test_quality)[:, None] * each.shared[..., None]
         if each.shared.mean() > _LEAST_PLACE and counts.any():
             found.append(upper_quantile(terms[counts], excess[counts], ANCHOR_RATES[0]))
     return np.median(found or np.zeros((1, 2)), 0).astype(np.float32)
@@ -179,7 +180,7 @@ def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
     pairs = np.isin(trials.pair_speakers, speakers).all(1)
     is_one_voice = trials.pair_speakers[pairs, 0] == trials.pair_speakers[pairs, 1]
     return Calibration(
-        np.vstack([*anchors, _ratio(terms[sampled], scores[sampled], is_same[sampled])], dtype=np.float32),
-        _ratio(trials.pair_terms[pairs], trials.likeness[pairs], is_one_voice).astype(np.float32),
-        _lift(trials.households, speakers, anchors[0]),
+        np.vstack([*anchors, _fit_llr(terms[sampled], scores[sampled], is_same[sampled])], dtype=np.float32),
+        _fit_llr(trials.pair_terms[pairs], trials.similarity[pairs], is_one_voice).astype(np.float32),
+        _impostor_shift(trials.shared_channels, speakers, anchors[0]),
     )

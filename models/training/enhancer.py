@@ -1,4 +1,4 @@
-"""Trains the enhancer on pairs: speech in a random scene, and the same speech clean."""
+"""Trains the enhancer on pairs: speech through a random channel, and the same speech clean."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...dsp.chunks import Chunks
+from ...dsp.clips import cut_speech, gate_clip
 from ...dsp.degrade import Random, at_speed
-from ...dsp.frames import gate_clip
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.spectrum import BANDS, NARROW
 from ...dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, WIDE_RATE, Floats, Ints, Mask
 from ..recognisers.adapted import enhancer
 from ..recognisers.gaussians import expand, fit_mixture, softmax
-from .augmentation import SPEEDS, Scenes
+from .augmentation import SPEEDS, Augmenter
 from .descent import Batch, Steps, fit_network, without_dead_units
 
 GAUSSIANS = 192
@@ -57,9 +56,9 @@ def _phonetic(clean: Floats, is_speech: Mask) -> Floats:
 
 
 def make_pairs(
-    voice: Floats, scenes: Scenes, gate: Gate, prior: Floats, copies: int, random: Random
+    voice: Floats, augmenter: Augmenter, gate: Gate, prior: Floats, copies: int, random: Random
 ) -> Pairs | None:
-    """One recording at each speed, in `copies` scenes each.
+    """One recording at each speed, through `copies` random channels each.
 
     All speeds share the phonetic targets of the natural one, which teaches the network to put a
     sound in the same Gaussian whatever the size of the speaker.
@@ -74,10 +73,10 @@ def make_pairs(
         if not cleans:
             phonetic = _phonetic(clean, is_speech)
         for _ in range(copies):
-            heard, found = gate_clip(*scenes.hear(samples, random, by_phone=random.random() < 0.62), gate)
+            heard, found = gate_clip(*augmenter.hear(samples, random, by_phone=random.random() < 0.62), gate)
             speech = np.flatnonzero(found[: len(clean)])
             for piece in np.array_split(speech, len(speech) // random.integers(*_PIECE_FRAMES) + 1):
-                chunks = Chunks.of_speech(heard[piece], gate)
+                chunks = cut_speech(heard[piece], gate)
                 whole = np.flatnonzero(chunks.weights.all(1))
                 observed.append([array[whole] for array in enhancer.observe(chunks, prior)])
                 at = piece[whole[:, None] * CHUNK_FRAMES + np.arange(CHUNK_FRAMES)]

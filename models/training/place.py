@@ -11,16 +11,16 @@ from sklearn.neural_network import MLPRegressor
 
 from ...dsp import degrade
 from ...dsp.audio.files import Recording
-from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import Random
 from ...dsp.gate import Gate
 from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
-from ..recognisers.adapted.recogniser import Statistics
-from ..recognisers.adapted.supervector import AMBIENCE, Gallery, Space
-from ..recognisers.interface import FRAMES, is_wide
+from ..recognisers.adapted.statistics import Extractor
+from ..recognisers.adapted.supervector import AMBIENCE, EnrolledVectors, Space
 from ..recognisers.place import place_inputs
-from .augmentation import SPEEDS, Scenes
+from ..recognisers.quality import FRAMES, is_wide
+from .augmentation import SPEEDS, Augmenter
 from .corpus import Corpus
 from .descent import for_raw_inputs
 
@@ -51,24 +51,24 @@ class Group:
 @dataclass(frozen=True)
 class Band:
     gate: Gate
-    statistics: Statistics
+    extractor: Extractor
     space: Space
     by_phone: bool
 
     def _hear(self, clips: Sequence[Recording]) -> Hearing | None:
-        heard = [Chunks.of_clip(each.samples, each.rate, self.gate) for each in clips]
-        evidence = np.array([self.statistics(each).sum(0) for each in heard])
-        if evidence[:, FRAMES].min() < _LEAST_FRAMES or (is_wide(evidence) == self.by_phone).any():
+        heard = [speech_chunks(each.samples, each.rate, self.gate) for each in clips]
+        statistics = np.array([self.extractor(each).sum(0) for each in heard])
+        if statistics[:, FRAMES].min() < _LEAST_FRAMES or (is_wide(statistics) == self.by_phone).any():
             return None
-        vectors, rows = self.statistics.vectors(evidence, self.space), np.arange(len(clips))
-        gallery = Gallery(np.stack([self.space.voiceprint(vector) for vector in vectors]))
+        vectors, rows = self.extractor.vectors(statistics, self.space), np.arange(len(clips))
+        enrolled = EnrolledVectors(np.stack([self.space.voiceprint(vector) for vector in vectors]))
         embedded = self.space.embed(vectors)
-        impostors = embedded.scores(rows, gallery, rows, "exact")[rows[:, None] != rows].mean()
+        impostors = embedded.scores(rows, enrolled, rows, "exact")[rows[:, None] != rows].mean()
         return Hearing(
             np.array(list(map(place_inputs, heard))), embedded.nuisance / embedded.lengths, float(impostors)
         )
 
-    def hear_group(self, corpus: Corpus, scenes: Scenes, random: Random) -> Group | None:
+    def hear_group(self, corpus: Corpus, augmenter: Augmenter, random: Random) -> Group | None:
         is_typical = all(corpus.is_typical) or random.random() < _TYPICAL_SHARE
         people = np.flatnonzero(np.array(corpus.is_typical) == is_typical)
         if not is_typical:
@@ -88,11 +88,11 @@ class Band:
                 for clip in clips
             ]
         )
-        placed = self._hear(scenes.share(clips, random, by_phone=self.by_phone))
+        placed = self._hear(augmenter.share(clips, random, by_phone=self.by_phone))
         return Group(is_typical, recorded, placed) if recorded and placed else None
 
 
-def _committee(inputs: Floats, targets: Floats) -> Network:
+def _ensemble(inputs: Floats, targets: Floats) -> Network:
     """The mean of several small networks, as one. Any one of them wavers too much between speakers."""
     members = [
         MLPRegressor(
@@ -120,7 +120,7 @@ def fit_lifts(groups: Sequence[Group]) -> Network:
     observed = np.concatenate(inputs)
     mean, spread = observed.mean(0), observed.std(0) + 1e-3
     lifts = np.concatenate(targets, dtype=np.float32).clip(max=_MOST_LIFT)
-    return for_raw_inputs(_committee((observed - mean) / spread, lifts), mean, spread)
+    return for_raw_inputs(_ensemble((observed - mean) / spread, lifts), mean, spread)
 
 
 def fit_ambience(groups: Sequence[Group]) -> Floats:

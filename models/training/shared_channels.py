@@ -1,4 +1,4 @@
-"""Calibration trials in which everyone enrols and is tested in one place."""
+"""Calibration trials in which everyone enrols and is tested through one channel."""
 
 import copy
 from collections.abc import Sequence
@@ -8,21 +8,23 @@ import numpy as np
 
 from ...dsp.audio.files import Recording
 from ...dsp.chunks import Chunks
+from ...dsp.clips import speech_chunks
 from ...dsp.degrade import Random
 from ...dsp.types import FRAMES_PER_SECOND, WIDE_RATE, Floats, Ints
 from ..bank.enrolment import LEAST_SPEECH_S
 from ..decisions.thresholds import LEAST_FRAMES
-from ..recognisers.interface import FRAMES, QUALITY, Recogniser
+from ..recognisers.interface import Recogniser
 from ..recognisers.place import PlaceMeter, places_for
-from .augmentation import Scenes
+from ..recognisers.quality import FRAMES, QUALITY
+from .augmentation import Augmenter
 from .corpus import DevSpeaker
 
 _SPEAKERS, _TESTS = 16, 3
-_LOOK_CHUNKS = (2, 4, 8, 18, 1000)  # of a speaker's tests, joined
+_DECISION_CHUNKS = (2, 4, 8, 18, 1000)  # of a speaker's tests, joined
 
 
 @dataclass(frozen=True)
-class Household:
+class SharedChannel:
     raw: Floats  # [tests, speakers]
     shared: Floats  # likewise: the place that each pair has in common
     test_quality: Floats
@@ -31,13 +33,13 @@ class Household:
     speakers: Ints
 
 
-def hear_household(
-    dev: Sequence[DevSpeaker], scenes: Scenes, recogniser: Recogniser, meter: PlaceMeter, random: Random
-) -> Household | None:
-    """None if the place drowns someone's enrolment."""
+def hear_shared_channel(
+    dev: Sequence[DevSpeaker], augmenter: Augmenter, recogniser: Recogniser, meter: PlaceMeter, random: Random
+) -> SharedChannel | None:
+    """None if the channel drowns someone's enrolment."""
 
     def chunks(clip: Recording) -> Chunks:
-        return Chunks.of_clip(clip.samples, clip.rate, recogniser.gate)
+        return speech_chunks(clip.samples, clip.rate, recogniser.gate)
 
     known = {index: each.enrolment for index, each in enumerate(dev) if each.enrolment is not None}
     speakers = random.permutation(list(known))[:_SPEAKERS]
@@ -46,20 +48,20 @@ def hear_household(
         np.concatenate([tests[at] for at in random.permutation(len(tests))[:_TESTS]])
         for tests in (dev[index].tests for index in speakers.tolist())
     ]
-    heard = scenes.share(clips, random, by_phone=random.random() < 0.5)
+    heard = augmenter.share(clips, random, by_phone=random.random() < 0.5)
     enrolments, calls = heard[: len(speakers)], heard[len(speakers) :]
     if min(chunks(each).weights.sum() for each in enrolments) < LEAST_SPEECH_S * FRAMES_PER_SECOND:
         return None
     recogniser = copy.copy(recogniser)
     recogniser.load(voiceprints := np.stack([recogniser.enrol([each]) for each in enrolments]))
-    evidence = (recogniser.evidence(chunks(each)) for each in calls)
-    rows = np.array([each[:count].sum(0) for each in evidence for count in _LOOK_CHUNKS])
+    statistics = (recogniser.statistics(chunks(each)) for each in calls)
+    rows = np.array([each[:count].sum(0) for each in statistics for count in _DECISION_CHUNKS])
     is_enough = rows[:, FRAMES] >= LEAST_FRAMES
-    rows, tested = rows[is_enough], speakers.repeat(len(_LOOK_CHUNKS))[is_enough]
+    rows, tested = rows[is_enough], speakers.repeat(len(_DECISION_CHUNKS))[is_enough]
     places = np.array([meter.measure([each], recogniser.gate) for each in enrolments], np.float32)
     probe, everything = recogniser.probe(rows), (np.arange(len(rows)), np.arange(len(speakers)))
     raw, shared = probe.scores(*everything), probe.in_common(*everything, places_for(rows, places))
     scored = np.isfinite(raw).all(1)
-    return Household(
+    return SharedChannel(
         raw[scored], shared[scored], rows[scored, :QUALITY], tested[scored], voiceprints["quality"], speakers
     )

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from speakerd.cli.daemon.demo import VOICES
 from speakerd.dsp.audio.files import Recording
 from support.processes import json_lines, one_line_error, speakerd
-from support.speech import excerpt, save, synthetic
+from support.speech import VOICES, excerpt, save, synthetic
 
 
 def speech_of(bank):

@@ -10,15 +10,13 @@ import pytest
 import soundfile
 from matplotlib.image import imsave
 
-from speakerd.cli.daemon.demo import VOICES
-from speakerd.cli.files.enroll import Enrolling
-from speakerd.cli.main import speakerd as commands
+from speakerd.cli.options import speakerd as commands
 from speakerd.config.errors import SpeakerdError
-from speakerd.config.settings import Settings
 from speakerd.dsp.audio.files import find_recordings, read_recording
+from speakerd.library.bank import Bank
 from speakerd.models.streaming.files import recognise
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
-from support.speech import by_phone, call, hear_to_end, save, synthetic
+from support.speech import VOICES, by_phone, call, hear_to_end, save, synthetic
 
 TELEPHONE = "highpass=300,aresample=8000"
 SAVED_AS = {
@@ -74,24 +72,24 @@ def clean(people, tmp_path_factory):
     return path
 
 
-def decide(path, engine, channel=None):
-    (report,) = recognise([read_recording(path, channel)], engine, Settings(), every_claim=True)
-    return report.naming.speaker, report.summary()["verified"]
+def decide(path, scorer, channel=None):
+    (report,) = recognise([read_recording(path, channel)], scorer, every_claim=True)
+    return report.naming.speaker, report.recognition().verified
 
 
 @pytest.mark.parametrize("name", SAVED_AS)
-def test_a_file_gives_the_decision_of_the_clean_one(name, clean, engine, needs, tmp_path):
+def test_a_file_gives_the_decision_of_the_clean_one(name, clean, scorer, needs, tmp_path):
     needs("ffmpeg")
     subprocess.run(
         ["ffmpeg", "-v", "error", "-i", clean, *SAVED_AS[name].split(), tmp_path / name], check=True
     )
-    assert decide(tmp_path / name, engine) == ("ann", ["ann"])
+    assert decide(tmp_path / name, scorer) == ("ann", ["ann"])
     assert find_recordings(tmp_path) == [tmp_path / name]
 
 
-def test_sphere_and_placeholder_lengths(clean, engine, tmp_path):
+def test_sphere_and_placeholder_lengths(clean, scorer, tmp_path):
     soundfile.write(tmp_path / "x.sph", *soundfile.read(clean), format="NIST")
-    assert decide(tmp_path / "x.sph", engine) == ("ann", ["ann"])
+    assert decide(tmp_path / "x.sph", scorer) == ("ann", ["ann"])
     data = clean.read_bytes()
     for length in (
         b"\xff\xff\xff\xff",
@@ -147,7 +145,7 @@ def test_an_unreadable_file_is_told_what_to_try(clean, tmp_path):
 
 
 @pytest.mark.parametrize("second", ["", "-ac 2 -ar 44100", "-i cover.png -map 0 -map 1 -c:v copy"])
-def test_mp3s_joined_with_cat_are_read_whole(clean, engine, needs, second, tmp_path):
+def test_mp3s_joined_with_cat_are_read_whole(clean, scorer, needs, second, tmp_path):
     needs("ffmpeg")
     imsave(tmp_path / "cover.png", np.random.default_rng(0).random((200, 200, 3)))
     for name, options in (("1.mp3", ""), ("2.mp3", second)):
@@ -159,17 +157,17 @@ def test_mp3s_joined_with_cat_are_read_whole(clean, engine, needs, second, tmp_p
     )
     recording = read_recording(joined)
     assert len(recording.samples) / recording.rate == pytest.approx(20, abs=0.5)
-    assert decide(joined, engine) == ("ann", ["ann"])
+    assert decide(joined, scorer) == ("ann", ["ann"])
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "m4a", "flac"])
-def test_a_damaged_frame_is_passed_over(clean, engine, needs, suffix, tmp_path):
+def test_a_damaged_frame_is_passed_over(clean, scorer, needs, suffix, tmp_path):
     needs("ffmpeg")
     subprocess.run(["ffmpeg", "-v", "error", "-i", clean, path := tmp_path / f"x.{suffix}"], check=True)
     data = bytearray(path.read_bytes())
     data[len(data) // 2 : len(data) // 2 + 200] = b"\xff" * 200
     path.write_bytes(data)
-    assert decide(path, engine) == ("ann", ["ann"])
+    assert decide(path, scorer) == ("ann", ["ann"])
 
 
 def test_a_file_with_seconds_of_damage_is_refused(clean, needs, tmp_path):
@@ -205,12 +203,12 @@ def test_a_folder_that_cannot_be_listed_is_not_passed_over(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("take_turns", [False, True])
-def test_two_voices_on_two_channels_need_a_choice(people, engine, tmp_path, take_turns):
+def test_two_voices_on_two_channels_need_a_choice(people, scorer, tmp_path, take_turns):
     ann, bob, gap = people.says("ann").samples, people.says("bob").samples, np.zeros(480000 * take_turns)
     soundfile.write(path := tmp_path / "legs.wav", np.column_stack([np.r_[ann, gap], np.r_[gap, bob]]), 16000)
     with pytest.raises(SpeakerdError, match="--channel"):
         read_recording(path)
-    assert [decide(path, engine, channel)[0] for channel in (1, 2)] == ["ann", "bob"]
+    assert [decide(path, scorer, channel)[0] for channel in (1, 2)] == ["ann", "bob"]
     with pytest.raises(SpeakerdError, match="no channel 3"):
         read_recording(path, 3)
 
@@ -245,7 +243,7 @@ async def test_names_stay_text(daemon, client, tmp_path):
     (from_macos := tmp_path / "people" / unicodedata.normalize("NFD", "Zoë")).mkdir(parents=True)
     save(synthetic("slt", "enrol"), from_macos / "a.wav")
     speakerd("enroll", "--bank", bank, "--from-dir", from_macos.parent)
-    Enrolling(Settings(bank=bank)).run([(name, [VOICES / "rms-call.opus"]) for name in NAMES[1:]])
+    list(Bank(bank).enroll_all({name: [VOICES / "rms-call.opus"] for name in NAMES[1:]}))
     assert [line["id"] for line in json_lines(speakerd("speakers", "--bank", bank, "--json"))] == sorted(
         NAMES
     )

@@ -10,7 +10,6 @@ import time
 
 import pytest
 
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.settings import Settings
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
 from speakerd.daemon import tick
@@ -18,9 +17,10 @@ from speakerd.daemon.load import Load
 from speakerd.daemon.mqtt import packets
 from speakerd.daemon.mqtt.connection import Connection
 from speakerd.daemon.notify import Notifier
+from speakerd.daemon.service import load_engine
 from speakerd.daemon.streams import STRAGGLER_S, Streams
 from speakerd.daemon.tick import Ticker
-from speakerd.models.bank.store import Bank
+from speakerd.models.bank.store import Store
 from support.processes import free_port, speakerd, wait_until
 from support.speech import by_phone, call, excerpt, hear_to_end, hear_until, synthetic, wire
 
@@ -65,11 +65,11 @@ async def test_streams_past_the_limit_are_refused_visibly(daemon, bank, broker, 
 async def test_a_full_core_turns_away_the_newest_and_serves_the_first(daemon, bank, client):
     settings = Settings(bank=bank, recogniser="multicondition")  # whose cost grows with the bank
     model = load_engine(settings).scorer.model.id
-    with Bank(bank) as opened:
+    with Store(bank) as opened:
         clips, voiceprint = [], {model: opened.voiceprint("awb", model)}
         opened.database.query("PRAGMA synchronous = OFF")
         for index in range(3000):
-            opened.store(f"copy-{index}", clips, voiceprint, instead_of=[])
+            opened.put(f"copy-{index}", clips, voiceprint, instead_of=[])
     daemon(bank, recogniser="multicondition")
     audio, streams = wire(by_phone(synthetic("slt"))), [client.stream("test", str(at)) for at in range(120)]
     await streams[0].claim("slt")
@@ -129,7 +129,7 @@ def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank
 
     def heard():
         ticker.tick(0.02)
-        return [each.session.listener.position > 0 for each in calls]
+        return [each.session.received_s > 0 for each in calls]
 
     assert heard() == [True, True, False, False]
     calls.append(streams.get(("test", "newcomer")))
@@ -171,7 +171,7 @@ def test_each_stream_has_its_share_of_every_tick(bank):
     flood.write(voice.format, wire(voice) * 100)
     quiet.write(voice.format, wire(voice)[:4000])
     Ticker(streams).tick(0.02)
-    assert (quiet.session.listener.position, flood.session.listener.is_behind) == (20, True)
+    assert (quiet.session.backlog_s, flood.session.is_behind) == (pytest.approx(0.1), True)
 
 
 async def test_a_reused_id_or_a_changed_claim_inherits_no_accept(daemon, bank, client):

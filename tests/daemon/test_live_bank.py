@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from speakerd.cli.daemon.demo import VOICES
 from speakerd.models.scoring.model import RECOGNISERS
 from support.processes import json_lines, speakerd
 from support.speech import (
+    VOICES,
     by_phone,
     call,
     excerpt,

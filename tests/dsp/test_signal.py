@@ -12,7 +12,7 @@ from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
 from speakerd.dsp.audio import g711
 from speakerd.dsp.cepstrum import RunningMean
-from speakerd.dsp.frames import gate_clip
+from speakerd.dsp.clips import gate_clip
 from speakerd.dsp.spectrum import BAND_EDGES_HZ, BANDS, NARROW, PITCH, measure_frames
 from speakerd.dsp.types import BLOCK_FRAMES
 from speakerd.models.scoring.model import load_model
@@ -81,10 +81,10 @@ def test_pitch_is_found_even_when_a_telephone_removes_it(hz):
 
 def test_the_running_mean_follows_a_change_of_channel():
     mean = RunningMean()
-    mean.update(np.full(BANDS, 3, np.float32), 25)
+    mean = mean.including(np.full(BANDS, 3, np.float32), 25)
     assert np.allclose(mean.bands, 3)
     for _ in range(80):
-        mean.update(np.full(BANDS, -1, np.float32), 25)
+        mean = mean.including(np.full(BANDS, -1, np.float32), 25)
     assert np.allclose(mean.bands, -1, atol=0.02)
 
 

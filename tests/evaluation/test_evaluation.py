@@ -11,13 +11,13 @@ from scipy.optimize import brentq
 from scipy.stats import binomtest
 from sklearn.metrics import log_loss, roc_curve
 
-from speakerd.cli.daemon.demo import VOICES
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.loading import load_settings
 from speakerd.evaluation.charts import drawing
 from speakerd.evaluation.datasets import from_list, read_trials
 from speakerd.evaluation.metrics import Curve, cllr, most_errors, most_permissive_equal_error, with_intervals
 from support.processes import free_port, json_lines, one_line_error, speakerd
+from support.speech import VOICES
 
 
 @pytest.mark.parametrize("seed", range(3))

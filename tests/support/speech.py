@@ -8,12 +8,19 @@ import numpy as np
 import soundfile
 import soxr
 
-from speakerd.cli.daemon.demo import VOICES
 from speakerd.client import Identification, State, Verification
 from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
+from speakerd.library.bank import Bank
 
 from .processes import PATIENCE_S
+
+VOICES = Path(__file__).parents[2] / "cli/voices"
+
+
+def scorer_for(bank, **settings):
+    with Bank(bank, **settings) as opened:
+        return opened.scorer()
 
 
 def wideband(path):

@@ -1,9 +1,9 @@
 """The daemon's streams and tick without its sockets, so that a test sets the pace and the clock."""
 
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.messages import Claim, to_json
 from speakerd.config.settings import Settings
 from speakerd.daemon.feeds.native import NativeFeed
+from speakerd.daemon.service import load_engine
 from speakerd.daemon.streams import Streams
 from speakerd.daemon.tick import Ticker
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....dsp.cepstrum import cepstral_basis
-from ....dsp.chunks import MARGIN, Chunks
+from ....dsp.chunks import Chunks
+from ....dsp.cutter import MARGIN
 from ....dsp.network import Network
 from ....dsp.spectrum import BANDS, COARSE, FLOOR, GROUPS, NARROW, NARROW_BANDS, PITCH, SNR, VOICING
 from ....dsp.types import CHUNK_FRAMES, Floats

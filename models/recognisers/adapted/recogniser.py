@@ -14,37 +14,17 @@ from ....config.settings import Settings
 from ....dsp import degrade
 from ....dsp.audio.files import Recording
 from ....dsp.chunks import Chunks
+from ....dsp.clips import speech_chunks
 from ....dsp.gate import Gate
-from ....dsp.network import Network
 from ....dsp.types import NARROW_RATE, Floats, Ints, Mask
-from ..gaussians import softmax
-from ..interface import (
-    FRAMES,
-    QUALITY,
-    Arrays,
-    Probe,
-    Recogniser,
-    Voiceprints,
-    highest,
-    is_wide,
-    quality,
-    subset,
-    voiceprint_layout,
-)
+from ..interface import Arrays, Probe, Recogniser, Voiceprints, highest, subset, voiceprint_layout
 from ..place import oddness
-from . import enhancer
-from .supervector import Embedded, Gallery, Precision, Space, supervectors
+from ..quality import FRAMES, is_wide, quality
+from .statistics import Extractor
+from .supervector import Embedded, EnrolledVectors, Precision, Space
 
-_CEPSTRA = 17
-_CURVATURES = 12
-_SKETCH_KEEPS = 500  # speakers of a large bank, for a closer look
-_SHARPNESS = 1.3  # of the posteriors, which the enhancer learned softened
-# A frame's features: a 1 that counts it, those of the telephone band, then those of the band above.
-NARROW_DIMS = 2 * _CEPSTRA + _CURVATURES + 2
-WIDE_DIMS = NARROW_DIMS + 2 * enhancer.HIGH_CEPSTRA
-DIFFERENCES = np.r_[_CEPSTRA + 2 : NARROW_DIMS, NARROW_DIMS + enhancer.HIGH_CEPSTRA : WIDE_DIMS]
-_UPPER = np.ravel_multi_index(np.triu_indices(NARROW_DIMS, 1), (NARROW_DIMS, NARROW_DIMS))
-_SUMS_START = QUALITY + len(_UPPER)
+# In a large bank, the sketches pick this many speakers, among whom the sign bits pick the shortlist.
+_SKETCH_KEEPS = 500
 
 
 class _Condition(NamedTuple):
@@ -53,7 +33,7 @@ class _Condition(NamedTuple):
     snr_db: int | None = None
 
 
-# The reduced conditions in which a speaker is enrolled.
+# The reduced set of conditions in which a speaker is enrolled, chosen by hand on the dev speakers.
 _ON_THE_LINE = (_Condition(1), _Condition(0.4, 1.015, 25), _Condition(0.4, 0.985, 25), _Condition(0.4, 1, 10))
 _IN_THE_ROOM = (_Condition(1), _Condition(0.5, 1.015), _Condition(0.5, 0.985))
 
@@ -62,93 +42,33 @@ def within(arrays: Arrays, prefix: str) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
-def align(chunks: Chunks, network: Network, prior: Floats) -> tuple[Floats, Floats]:
-    """Features [chunks, CHUNK_FRAMES, 1 + WIDE_DIMS], and posteriors [chunks, CHUNK_FRAMES, Gaussians]."""
-    clean, logits = enhancer.enhance(chunks, network, prior)
-    middle, slope = clean[:, 1:-1], clean[:, 2:] - clean[:, :-2]
-    curvature = clean[:, 2:, :_CURVATURES] + clean[:, :-2, :_CURVATURES] - 2 * middle[..., :_CURVATURES]
-    narrow = [middle[..., :_CEPSTRA], middle[..., enhancer.SOURCE], slope[..., :_CEPSTRA], curvature]
-    features = np.concatenate(
-        [chunks.weights[..., None], *narrow, middle[..., enhancer.HIGH], slope[..., enhancer.HIGH]], 2
-    )
-    return features, softmax(logits[:, 1:-1] * np.float32(_SHARPNESS), chunks.weights)
-
-
-class Statistics:
-    """Evidence is the quality, the features' spread about their Gaussians' means, then each Gaussian's sums.
-
-    The sums of the band above the telephone's come last, so that a call need not hold them.
-    """
-
-    def __init__(self, arrays: Arrays) -> None:
-        self.network, self._prior = Network.from_arrays(arrays, "enhancer"), arrays["prior"]
-        self._means, self._whitening = arrays["means"], arrays["whitening"]
-        self.narrow_width = _SUMS_START + len(self._means) * (1 + NARROW_DIMS)
-
-    def __call__(self, chunks: Chunks) -> Floats:
-        features, posteriors = align(chunks, self.network, self._prior)
-        width = _SUMS_START + len(self._means) * (1 + WIDE_DIMS)
-        evidence = np.empty((len(features), width), np.float32)
-        spread, narrow, high = self._split(evidence)
-        evidence[:, :QUALITY] = quality(chunks)
-        np.matmul(posteriors.mT, features[..., : 1 + NARROW_DIMS], out=narrow)
-        high[:] = 0
-        if chunks.is_wide.any():
-            np.matmul(
-                posteriors.mT, features[..., 1 + NARROW_DIMS :] * chunks.is_wide[:, None, None], out=high
-            )
-        residuals = (features[..., 1 : 1 + NARROW_DIMS] - posteriors @ self._means) @ self._whitening
-        weighted = residuals * (chunks.weights / (np.vecdot(residuals, residuals) + 1e-9))[..., None]
-        spread[:] = (weighted.mT @ residuals).reshape(len(features), NARROW_DIMS**2).take(_UPPER, 1)
-        return evidence
-
-    def _split(self, evidence: Floats) -> tuple[Floats, Floats, Floats]:
-        """Views of the spread, and of both bands' sums as [rows, Gaussians, features]."""
-        narrow, high = (
-            part.reshape(len(part), len(self._means), part.shape[1] // len(self._means))
-            for part in (evidence[:, _SUMS_START : self.narrow_width], evidence[:, self.narrow_width :])
-        )
-        return evidence[:, QUALITY:_SUMS_START], narrow, high
-
-    def supervectors(self, evidence: Floats, whitening: Floats) -> Floats:
-        """In the band that `whitening` is for."""
-        spread, narrow, high = self._split(evidence)
-        is_narrow = whitening.shape[2] == NARROW_DIMS
-        return supervectors(narrow if is_narrow else np.concatenate([narrow, high], 2), spread, whitening)
-
-    def vectors(self, evidence: Floats, space: Space) -> Floats:
-        vectors = self.supervectors(evidence, space.whitening)
-        vectors -= space.centre
-        return vectors
-
-
 class _Band:
     """Those rows of a probe that are scored in one band."""
 
-    def __init__(self, space: Space, statistics: Statistics, evidence: Floats, inside: Mask) -> None:
-        self.inside, self.places = inside, inside.cumsum() - 1
+    def __init__(self, space: Space, extractor: Extractor, statistics: Floats, inside: Mask) -> None:
+        self.inside, self.rows = inside, inside.cumsum() - 1
         if inside.any():
-            self.embedded = space.embed(statistics.vectors(subset(evidence, inside.nonzero()[0]), space))
+            self.embedded = space.embed(extractor.vectors(subset(statistics, inside.nonzero()[0]), space))
 
 
 class _Probe(Probe):
     """In the wide band where both sides have it, else in the telephone band."""
 
-    def __init__(self, adapted: Adapted, evidence: Floats) -> None:
-        self._adapted, self._evidence, wide = adapted, evidence, is_wide(evidence)
-        self._narrow = _Band(adapted.narrow, adapted.statistics, evidence, ~wide | ~adapted.has_wide.all())
-        self._wide = _Band(adapted.wide, adapted.statistics, evidence, wide)
+    def __init__(self, adapted: Adapted, statistics: Floats) -> None:
+        self._adapted, self._evidence, wide = adapted, statistics, is_wide(statistics)
+        self._narrow = _Band(adapted.narrow, adapted.extractor, statistics, ~wide | ~adapted.has_wide.all())
+        self._wide = _Band(adapted.wide, adapted.extractor, statistics, wide)
 
     def _in_bands(
-        self, compare: Callable[[Embedded, Ints, Gallery, Ints], Floats], rows: Ints, columns: Ints
+        self, compare: Callable[[Embedded, Ints, EnrolledVectors, Ints], Floats], rows: Ints, columns: Ints
     ) -> Floats:
         scores = np.empty((len(rows), len(columns)), np.float32)
         usable = (np.ones(1, bool), subset(self._adapted.has_wide, columns))
-        for band, gallery, where in zip(
-            (self._narrow, self._wide), self._adapted.galleries, usable, strict=True
+        for band, enrolled, where in zip(
+            (self._narrow, self._wide), self._adapted.enrolled, usable, strict=True
         ):
             if (inside := band.inside[rows]).any():
-                found = compare(band.embedded, band.places[rows[inside]], gallery, columns)
+                found = compare(band.embedded, band.rows[rows[inside]], enrolled, columns)
                 scores[inside] = found if np.all(where) else np.where(where, found, scores[inside])
         return scores
 
@@ -166,24 +86,24 @@ class _Probe(Probe):
             [highest(self.scores(rows[[at]], each, "signs"), each, count) for at, each in enumerate(likely)]
         )
 
-    def likeness(self, pairs: Ints) -> Floats:
-        likeness, both_wide = np.empty(len(pairs), np.float32), self._wide.inside[pairs].all(1)
+    def similarity(self, pairs: Ints) -> Floats:
+        similarity, both_wide = np.empty(len(pairs), np.float32), self._wide.inside[pairs].all(1)
         narrow = self._narrow
         if not narrow.inside[pairs[~both_wide]].all():
             needed = np.isin(np.arange(len(self._evidence)), pairs[~both_wide])
-            narrow = _Band(self._adapted.narrow, self._adapted.statistics, self._evidence, needed)
+            narrow = _Band(self._adapted.narrow, self._adapted.extractor, self._evidence, needed)
         for band, inside in ((narrow, ~both_wide), (self._wide, both_wide)):
             if inside.any():
-                likeness[inside] = band.embedded.likeness(band.places[pairs[inside]])
-        return likeness
+                similarity[inside] = band.embedded.similarity(band.rows[pairs[inside]])
+        return similarity
 
 
 class Adapted(Recogniser):
     """A voiceprint has a part for the telephone band and a part for the wide band."""
 
     def __init__(self, gate: Gate, arrays: Arrays, _: Settings) -> None:
-        self.gate, self.statistics = gate, Statistics(arrays)
-        self.narrow_width = self.statistics.narrow_width
+        self.gate, self.extractor = gate, Extractor(arrays)
+        self.narrow_width = self.extractor.narrow_width
         self.narrow, self.wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
         self.voiceprint = voiceprint_layout(
             ("oddness", "<f4"),
@@ -192,8 +112,8 @@ class Adapted(Recogniser):
         )
         self.load(np.empty(0, self.voiceprint))
 
-    def evidence(self, chunks: Chunks) -> Floats:
-        return self.statistics(chunks)
+    def statistics(self, chunks: Chunks) -> Floats:
+        return self.extractor(chunks)
 
     def _in_condition(self, clip: Recording, condition: _Condition, *, by_phone: bool) -> Floats:
         samples = degrade.at_speed(clip.samples, condition.speed)
@@ -217,16 +137,16 @@ class Adapted(Recogniser):
         )
         # Noise can drown a poor recording, and such a condition must then count for little.
         weights = np.array([each.weight for each in conditions], np.float32) * (heard[:, FRAMES] + 1e-3)
-        return space.voiceprint(weights @ self.statistics.vectors(heard + 1e-9, space))
+        return space.voiceprint(weights @ self.extractor.vectors(heard + 1e-9, space))
 
     def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
         heard = np.array(
-            [quality(Chunks.of_clip(each.samples, each.rate, self.gate)).sum(0) for each in clips]
+            [quality(speech_chunks(each.samples, each.rate, self.gate)).sum(0) for each in clips]
         )
         wide = is_wide(heard)
         voiceprint = np.zeros((), self.voiceprint)
         voiceprint["narrow"] = self._pooled(self.narrow, _ON_THE_LINE, list(zip(clips, wide, strict=True)))
-        voiceprint["quality"], voiceprint["wide"]["spread"] = heard.sum(0), 1
+        voiceprint["quality"], voiceprint["wide"]["cohort_std"] = heard.sum(0), 1
         voiceprint["oddness"] = oddness(self, clips)
         # The wide band is used when most of the speech has it, and the quality is then that speech's.
         if heard[wide, FRAMES].sum() >= max(heard[~wide, FRAMES].sum(), 1):
@@ -238,7 +158,7 @@ class Adapted(Recogniser):
 
     def load(self, voiceprints: Voiceprints) -> None:
         self.has_wide, self.oddness = is_wide(voiceprints["quality"]), voiceprints["oddness"].copy()
-        self.galleries = Gallery(voiceprints["narrow"]), Gallery(voiceprints["wide"])
+        self.enrolled = EnrolledVectors(voiceprints["narrow"]), EnrolledVectors(voiceprints["wide"])
 
-    def probe(self, evidence: Floats) -> Probe:
-        return _Probe(self, evidence)
+    def probe(self, statistics: Floats) -> Probe:
+        return _Probe(self, statistics)

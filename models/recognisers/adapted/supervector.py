@@ -11,14 +11,16 @@ from ....dsp.types import Floats, Ints
 from ..interface import subset
 from .products import Packed, products
 
-type Precision = Literal["sketch", "signs", "exact"]  # each dearer than the last
+type Precision = Literal["sketch", "signs", "exact"]  # from the cheapest to the dearest
 
-SPREAD_WEIGHT = 0.35  # of the features' covariance, against the adapted means
+# These three were chosen by hand on the dev speakers.
+COVARIANCE_WEIGHT = 0.35  # of the features' covariance, against the adapted means
 AMBIENCE = 24  # numbers that tell places apart better than they do voices
-_NEAREST_SPEAKERS = 300
+_NEAREST_SPEAKERS = 300  # of the cohort, for AS-norm
+
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together
 _BLOCK = 100
-_MOST_PACKED = 500  # speakers; a larger bank stays in bytes
+_MOST_PACKED = 500  # speakers whose vectors are held as floats; a larger bank stays in bytes
 
 
 def unit(vectors: Floats) -> Floats:
@@ -26,7 +28,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def _sketch(vectors: Floats) -> Floats:
-    """Folds [rows, width] short. Products stay right on average, since unrelated terms cancel."""
+    """Folds [rows, width] to [rows, _SKETCH]. Products stay right on average, as unrelated terms cancel."""
     whole = vectors.shape[1] // _SKETCH * _SKETCH
     folded: Floats = vectors[:, :whole].reshape(len(vectors), -1, _SKETCH).sum(1)
     folded[:, : vectors.shape[1] - whole] += vectors[:, whole:]
@@ -40,14 +42,14 @@ def _signs(vectors: Floats) -> np.ndarray:
     return np.packbits(bits, 1).view("<u8")
 
 
-def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
-    """[rows, Gaussians × dims + spread]: each Gaussian's mean adapted to the speech, then the spread.
+def supervectors(sums: Floats, covariance: Floats, whitening: Floats) -> Floats:
+    """[rows, Gaussians × dims + covariance]: each Gaussian's mean adapted to the speech, then the covariance.
 
     `sums` is [rows, Gaussians, 1 + dims]: occupancy, then the sum of features. `whitening` is
     [Gaussians, 1 + dims, dims], and its first row takes off the background model's mean.
     """
     gaussians, _, dims = whitening.shape
-    vectors = np.empty((len(sums), gaussians * dims + spread.shape[1]), np.float32)
+    vectors = np.empty((len(sums), gaussians * dims + covariance.shape[1]), np.float32)
     shifts = vectors[:, : gaussians * dims].reshape(len(sums), gaussians, dims)
     np.matmul(sums.swapaxes(0, 1), whitening, out=shifts.swapaxes(0, 1))
     occupancy = sums[..., 0]
@@ -56,17 +58,21 @@ def supervectors(sums: Floats, spread: Floats, whitening: Floats) -> Floats:
     lengths = np.sqrt(np.vecdot(shifts, shifts)) * scale
     evening = (lengths + 0.5 * lengths.mean(1, keepdims=True) + 1e-20) ** -0.5
     shifts *= (scale * evening / np.linalg.norm(lengths * evening + 1e-20, axis=1, keepdims=True))[..., None]
-    vectors[:, gaussians * dims :] = SPREAD_WEIGHT * unit(spread)
+    vectors[:, gaussians * dims :] = COVARIANCE_WEIGHT * unit(covariance)
     return vectors
 
 
 @dataclass(frozen=True)
 class Space:
-    """Vectors are compared by a·b - (a·N)(b·N), which discounts the nuisance directions N."""
+    """The trained back end of one band. The field names are those in the model's file.
+
+    Vectors are compared by a·b - (a·N)(b·N), which is nuisance attribute projection (NAP) with the
+    directions N. The cosine is then normalised against a cohort from both sides (AS-norm).
+    """
 
     whitening: Floats
     centre: Floats  # [width]
-    nuisance: Floats  # [directions, width]: how one speaker's vectors differ between scenes
+    nuisance: Floats  # [directions, width]: how one speaker's vectors differ between channels
     cohort_axes: Floats  # [axes, width]: the main ways in which the cohort's speakers differ
     cohort_speakers: Floats  # [axes, speakers]: their voiceprints on those axes
     cohort_variance: Floats  # the variance of scores that the axes leave out
@@ -84,8 +90,8 @@ class Space:
 
     @cached_property
     def voiceprint_layout(self) -> np.dtype:
-        """Impostors' cosines with `vector` × `scale` lie about `usual`, give or take `spread`."""
-        numbers = [(name, "<f4") for name in ("usual", "spread", "scale", "length")]
+        """`vector` × `scale` is the supervector after NAP. `sketch` and `signs` are rough copies of it."""
+        numbers = [(name, "<f4") for name in ("cohort_mean", "cohort_std", "scale", "length")]
         words, width = len(_signs(self.centre[None])[0]), len(self.centre)
         forms = [("sketch", "<f4", _SKETCH), ("signs", "<u8", words), ("vector", "i1", width)]
         return np.dtype([*numbers, ("ambience", "<f4", AMBIENCE), *forms])
@@ -95,13 +101,13 @@ class Space:
 
     def voiceprint(self, vector: Floats) -> np.ndarray:
         nuisance = self.nuisance @ vector
-        discounted = vector - nuisance @ self.nuisance
-        length = np.sqrt(discounted @ vector)
-        discounted /= length
-        cosines = np.sort(self._clips @ discounted / self.cohort_lengths)
-        impostors, scale = cosines[len(cosines) // 2 :], np.abs(discounted).max() / 127
-        numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(discounted))
-        forms = (_sketch(discounted[None])[0], _signs(discounted[None])[0], np.rint(discounted / scale))
+        compensated = vector - nuisance @ self.nuisance
+        length = np.sqrt(compensated @ vector)
+        compensated /= length
+        cosines = np.sort(self._clips @ compensated / self.cohort_lengths)
+        impostors, scale = cosines[len(cosines) // 2 :], np.abs(compensated).max() / 127
+        numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(compensated))
+        forms = (_sketch(compensated[None])[0], _signs(compensated[None])[0], np.rint(compensated / scale))
         return np.array((*numbers, self._ambience(nuisance / length), *forms), self.voiceprint_layout)
 
     def embed(self, vectors: Floats) -> Embedded:
@@ -109,19 +115,21 @@ class Space:
         nuisance, axes = projected[:, : len(self.nuisance)], projected[:, len(self.nuisance) :]
         lengths = np.sqrt(np.vecdot(vectors, vectors) - np.vecdot(nuisance, nuisance))[:, None]
         cohort = np.sort(axes / lengths @ self.cohort_speakers)[:, -_NEAREST_SPEAKERS:]
-        usual = cohort.sum(1, keepdims=True) / cohort.shape[1]
-        cohort -= usual
-        spread = np.sqrt(np.vecdot(cohort, cohort)[:, None] / cohort.shape[1] + self.cohort_variance)
-        return Embedded(vectors, nuisance, self._ambience(nuisance / lengths), lengths, usual, spread)
+        cohort_mean = cohort.sum(1, keepdims=True) / cohort.shape[1]
+        cohort -= cohort_mean
+        cohort_std = np.sqrt(np.vecdot(cohort, cohort)[:, None] / cohort.shape[1] + self.cohort_variance)
+        return Embedded(
+            vectors, nuisance, self._ambience(nuisance / lengths), lengths, cohort_mean, cohort_std
+        )
 
 
-class Gallery:
+class EnrolledVectors:
     """The enrolled speakers in one band."""
 
     def __init__(self, voiceprints: np.ndarray) -> None:
-        self.usual, self.spread, self.scale, self.length, self.signs, self.ambience = (
+        self.cohort_mean, self.cohort_std, self.scale, self.length, self.signs, self.ambience = (
             np.ascontiguousarray(voiceprints[name])
-            for name in ("usual", "spread", "scale", "length", "signs", "ambience")
+            for name in ("cohort_mean", "cohort_std", "scale", "length", "signs", "ambience")
         )
         # In blocks that stay in the cache while they are multiplied, which halves the time.
         self.sketches = np.zeros((-(-len(voiceprints) // _BLOCK), _BLOCK, _SKETCH), np.float32)
@@ -137,34 +145,40 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Embedded:
-    """Some rows of evidence in one band. All but the first three are [rows, 1]."""
+    """Some rows of statistics in one band. All but the first three are [rows, 1]."""
 
     vectors: Floats
     nuisance: Floats
     ambience: Floats
     lengths: Floats
-    usual: Floats  # the cosine with the nearest of the cohort
-    spread: Floats
+    cohort_mean: Floats  # of the cosines with the nearest speakers of the cohort
+    cohort_std: Floats
 
-    def scores(self, rows: Ints, gallery: Gallery, columns: Ints, precision: Precision) -> Floats:
-        """Cosines, standardised against the cohort from both sides."""
+    def scores(self, rows: Ints, enrolled: EnrolledVectors, columns: Ints, precision: Precision) -> Floats:
+        """AS-normalised cosines [rows, columns]."""
         vectors = subset(self.vectors, rows)
         if precision == "sketch":
-            cosines = (gallery.sketches @ _sketch(vectors).T.copy()).reshape(-1, len(rows)).T.take(columns, 1)
+            cosines = (
+                (enrolled.sketches @ _sketch(vectors).T.copy()).reshape(-1, len(rows)).T.take(columns, 1)
+            )
         elif precision == "signs":
-            differing = np.bitwise_count(_signs(vectors)[:, None] ^ gallery.signs[columns]).sum(2, np.uint16)
-            cosines = np.cos(differing * np.float32(np.pi / vectors.shape[1])) * gallery.length[columns]
+            differing = np.bitwise_count(_signs(vectors)[:, None] ^ enrolled.signs[columns]).sum(2, np.uint16)
+            cosines = np.cos(differing * np.float32(np.pi / vectors.shape[1])) * enrolled.length[columns]
             cosines *= np.sqrt(np.vecdot(vectors, vectors))[:, None]
         else:
-            cosines = gallery.products(vectors, columns) * subset(gallery.scale, columns)
+            cosines = enrolled.products(vectors, columns) * subset(enrolled.scale, columns)
         cosines /= self.lengths[rows]
-        from_speaker = (cosines - subset(gallery.usual, columns)) / subset(gallery.spread, columns)
-        return np.asarray(((cosines - self.usual[rows]) / self.spread[rows] + from_speaker) / 2)
+        from_speaker = (cosines - subset(enrolled.cohort_mean, columns)) / subset(
+            enrolled.cohort_std, columns
+        )
+        return np.asarray(((cosines - self.cohort_mean[rows]) / self.cohort_std[rows] + from_speaker) / 2)
 
-    def sharing(self, rows: Ints, gallery: Gallery, columns: Ints) -> Floats:
-        return np.asarray((subset(self.ambience, rows) @ subset(gallery.ambience, columns).T).clip(0, 1))
+    def sharing(self, rows: Ints, enrolled: EnrolledVectors, columns: Ints) -> Floats:
+        return np.asarray((subset(self.ambience, rows) @ subset(enrolled.ambience, columns).T).clip(0, 1))
 
-    def likeness(self, pairs: Ints) -> Floats:
+    def similarity(self, pairs: Ints) -> Floats:
         plain = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs.tolist()], np.float32)
         cosines = (plain - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
-        return np.asarray((2 * cosines - self.usual[pairs, 0].sum(1)) / self.spread[pairs, 0].sum(1))
+        return np.asarray(
+            (2 * cosines - self.cohort_mean[pairs, 0].sum(1)) / self.cohort_std[pairs, 0].sum(1)
+        )

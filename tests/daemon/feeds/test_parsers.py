@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import json
 import uuid
+from dataclasses import asdict
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.broker import Broker
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.loading import load_settings
@@ -19,6 +19,7 @@ from speakerd.config.topics import MAX_PAYLOAD_BYTES
 from speakerd.daemon.feeds import audiosocket, freeswitch, twilio, wyoming
 from speakerd.daemon.feeds.native import NativeFeed
 from speakerd.daemon.mqtt import packets
+from speakerd.daemon.service import load_engine
 from speakerd.daemon.streams import Streams
 from speakerd.daemon.tick import Ticker
 from speakerd.dsp.audio.files import Recording
@@ -203,9 +204,7 @@ def test_extreme_audio_gives_no_nan(bank, recogniser):
         np.tile(speech[20000:20400], 150),
     ]
     recordings = [Recording(each, rate) for each in extremes for rate in (8000, 16000)]
-    for report in recognise(
-        recordings, load_engine(settings), settings, claim=Claim("slt"), every_claim=True
-    ):
-        assert json.dumps(report.summary(), allow_nan=False)
+    for report in recognise(recordings, load_engine(settings).scorer, claim=Claim("slt"), every_claim=True):
+        assert json.dumps(asdict(report.recognition()), allow_nan=False)
         assert json.dumps(vars(report.verification), allow_nan=False)
         assert to_json(report.verification)

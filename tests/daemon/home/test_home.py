@@ -12,9 +12,8 @@ from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe, Info
 from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.settings import Settings
-from speakerd.daemon.service import Service
+from speakerd.daemon.service import Service, load_engine
 from support.processes import free_port
 from support.speech import call, excerpt, hear_to_end, hear_until, joined, next_payload
 from support.wire import frames, mqtt
@@ -124,7 +123,7 @@ async def test_a_recogniser_fault_does_not_block_the_transcript(
         bank=real_bank, broker=broker.url, wyoming={"hall": {"listen": port, "upstream": speech_to_text[0]}}
     )
     engine, stop = load_engine(settings), asyncio.Event()
-    engine.scorer.recogniser.evidence = lambda _: 1 / 0
+    engine.scorer.recogniser.statistics = lambda _: 1 / 0
     service = Service(settings, engine)
     serving = asyncio.create_task(service.serve(stop))
     await service.ready.wait()

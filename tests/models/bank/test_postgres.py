@@ -8,15 +8,15 @@ import pytest
 
 from speakerd.config.errors import SpeakerdError
 from speakerd.models.bank.clip import Clip
-from speakerd.models.bank.store import Bank
+from speakerd.models.bank.store import Store
 
 SPEECH = {name: np.random.default_rng(len(name)).bytes(300_000) for name in ("Unmistakable Person", "Zoë 李")}
 
 
 def fill(url):
-    with Bank(url) as bank:
+    with Store(url) as bank:
         for name, speech in SPEECH.items():
-            bank.store(name, [Clip(speech, 8000, 1)], {"model": speech[:20_000]}, ["group"], instead_of=[])
+            bank.put(name, [Clip(speech, 8000, 1)], {"model": speech[:20_000]}, ["group"], instead_of=[])
 
 
 def traces(url, data, name):
@@ -34,7 +34,7 @@ def test_forget_leaves_no_speech_in_the_data_files_even_under_a_reader(postgres)
     url, _, data = postgres
     fill(url)
     assert traces(url, data, "Unmistakable Person") > 25
-    with psycopg.connect(url, autocommit=True) as reader, Bank(url) as bank:
+    with psycopg.connect(url, autocommit=True) as reader, Store(url) as bank:
         reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         (ending := threading.Timer(1, reader.execute, ["COMMIT"])).start()
         bank.forget(["Unmistakable Person"])
@@ -54,11 +54,11 @@ def test_a_ready_made_schema_in_an_ascii_database_serves_and_only_its_owner_can_
         server.execute(
             "GRANT ALL ON SCHEMA speakerd TO guest; GRANT ALL ON ALL TABLES IN SCHEMA speakerd TO guest"
         )
-    with Bank(owner) as bank:
+    with Store(owner) as bank:
         assert bank.ids() == sorted(SPEECH)
         bank.forget(["Zoë 李"])
     with (
-        Bank(ascii_url.replace("speakerd:", "guest:")) as bank,
+        Store(ascii_url.replace("speakerd:", "guest:")) as bank,
         pytest.raises(SpeakerdError, match="traces stay"),
     ):
         bank.forget(["Unmistakable Person"])

@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from speakerd.cli.bank.upkeep import import_bank
-from speakerd.cli.daemon.demo import VOICES
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.settings import Settings
 from speakerd.models.bank.clip import MAX_SPEECH_S, Clip, merge_clips
-from speakerd.models.bank.store import FORMAT_VERSION, Bank
-from speakerd.models.scoring.gallery import Catalogue
+from speakerd.models.bank.store import FORMAT_VERSION, Store
+from speakerd.models.bank.transfer import import_bank
+from speakerd.models.bank.voiceprints import read_gallery
 from speakerd.models.scoring.model import load_model
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
+from support.speech import VOICES
 
 FIXTURES = Path(__file__).parents[2] / "banks"
 
@@ -32,16 +32,16 @@ def run_sql(path, sql):
 
 
 def contents(path):
-    with Bank(path) as bank:
+    with Store(path) as bank:
         return {speaker.id: (bank.clips(speaker.id), speaker.groups) for speaker in bank.speakers()}
 
 
 def test_forget_leaves_no_trace_and_an_opt_out_holds(tmp_path):
     bank, name = tmp_path / "new/bank", "Unmistakable Person"
-    with Bank(bank, create=True) as opened:  # enough rows for SQLite to move them between pages
+    with Store(bank, create=True) as opened:  # enough rows for SQLite to move them between pages
         for index in range(300):
             speaker = name if index == 150 else f"Unmistakable {index * 7919 % 1000}"
-            opened.store(
+            opened.put(
                 speaker,
                 [Clip(f"speech of {speaker};".encode() * 40, 8000, 1)],
                 {"m": b"1"},
@@ -59,17 +59,17 @@ def test_forget_leaves_no_trace_and_an_opt_out_holds(tmp_path):
     assert (stat.S_IMODE(bank.stat().st_mode), stat.S_IMODE(bank.parent.stat().st_mode)) == (0o600, 0o700)
     assert "opted out" in one_line_error(speakerd("enroll", "--bank", bank, name, VOICES / "slt-enrol.opus"))
     assert speakerd("bank", "opt-in", "--bank", bank, name).returncode == 0
-    with Bank(bank) as opened:
+    with Store(bank) as opened:
         opened.check_consent(name)
 
 
 def test_a_slow_writer_undoes_neither_a_later_enrolment_nor_an_opt_out(bank):
     before, late = contents(bank), [Clip(b"late", 8000, 1)]
-    with Bank(bank) as opened:
-        assert not opened.store("slt", late, {}, instead_of=[])
+    with Store(bank) as opened:
+        assert not opened.put("slt", late, {}, instead_of=[])
         opened.forget(["nobody"], opt_out=True)
         with pytest.raises(SpeakerdError, match="opted out"):
-            opened.store("nobody", late, {}, instead_of=[])
+            opened.put("nobody", late, {}, instead_of=[])
     assert contents(bank) == before
 
 
@@ -100,15 +100,15 @@ def test_export_and_import_keep_everything_and_overwrite_nothing(bank, tmp_path)
 def test_an_import_never_leaves_an_enrolled_speaker_without_a_voiceprint(bank, tmp_path, monkeypatch):
     export, settings, lacking = Path(shutil.copy(bank, tmp_path / "export")), Settings(bank=bank), []
     speakerd("enroll", "--bank", export, "--replace", "rms", VOICES / "rms-call.opus")
-    model, store = load_model(settings), Bank.store
+    model, store = load_model(settings), Store.put
 
     def watched(opened, *arguments, **options):
         is_stored = store(opened, *arguments, **options)
-        lacking.append(Catalogue.read(opened, model).lacking)
+        lacking.append(read_gallery(opened, model).lacking)
         return is_stored
 
-    monkeypatch.setattr(Bank, "store", watched)
-    assert import_bank(export, settings, replace=True) == 0
+    monkeypatch.setattr(Store, "put", watched)
+    assert import_bank(export, settings.bank, model, replace=True)[1] == []
     assert (lacking, contents(bank)) == ([[], [], []], contents(export))
 
 
@@ -167,12 +167,12 @@ def test_a_bank_of_each_format_opens_whole_under_todays_model(version, tmp_path)
 WRITER = """
 import itertools, os, sys, time
 from pathlib import Path
-from speakerd.models.bank import Bank
-from speakerd.models.clip import Clip
-with Bank(Path(sys.argv[1])) as bank:
+from speakerd.models.bank.store import Store
+from speakerd.models.bank.clip import Clip
+with Store(Path(sys.argv[1])) as bank:
     for count in itertools.count():
         name = f"{os.getpid()}-{count}"
-        bank.store(name, [Clip(bytes(100_000), 8000, 1)] * 3, {"model": bytes(20_000)}, instead_of=[])
+        bank.put(name, [Clip(bytes(100_000), 8000, 1)] * 3, {"model": bytes(20_000)}, instead_of=[])
         print(name, flush=True)
         time.sleep(0.002)  # or the other writer never gets a turn
 """
@@ -190,7 +190,7 @@ def test_kill_9_in_the_middle_of_writing_loses_nothing_acknowledged(bank):
             time.sleep(random.uniform(0, 0.05))
             writer.kill()
             acknowledged += writer.communicate()[0].split()
-    with Bank(bank) as opened:
+    with Store(bank) as opened:
         opened.database.check(thorough=True)
         written = {speaker.id: speaker.clips for speaker in opened.speakers() if "-" in speaker.id}
         assert set(acknowledged) <= written.keys() == opened.checksums("model").keys()

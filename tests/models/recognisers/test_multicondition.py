@@ -2,13 +2,11 @@ import numpy as np
 import pytest
 from sklearn.mixture import GaussianMixture
 
-from speakerd.cli.files.enroll import Enrolling
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.settings import Settings
+from speakerd.library.bank import Bank
 from speakerd.models.recognisers.gaussians import density_matrix, expand
 from speakerd.models.recognisers.multicondition import CEPSTRA, GAUSSIANS, Mixtures
 from speakerd.models.scoring.model import RECOGNISERS
-from speakerd.models.streaming.files import recognise
 from support.speech import by_phone
 
 
@@ -44,14 +42,11 @@ def test_the_bank_product_agrees_with_scikit_learn():
 @pytest.mark.parametrize("enrolled_by_phone", [False, True])
 def test_enrolment_at_one_rate_serves_the_other(people, tmp_path, recogniser, enrolled_by_phone):
     settings, names = Settings(bank=tmp_path / "bank", recogniser=recogniser), ["ann", "bob", "cat"]
-    enrolments = [people.enrols(name) for name in names]
-    sources = [[by_phone(each) if enrolled_by_phone else each] for each in enrolments]
-    Enrolling(settings).run(list(zip(names, sources, strict=True)))
-    tests = [
-        people.reads_on(name) if enrolled_by_phone else by_phone(people.reads_on(name)) for name in names
-    ]
-    for name, report in zip(
-        names, recognise(tests, load_engine(settings), settings, every_claim=True), strict=True
-    ):
-        scores = report.summary()["scores"]
-        assert max(scores, key=scores.get) == name
+    with Bank(settings) as bank:
+        for name in names:
+            voice = by_phone(people.enrols(name)) if enrolled_by_phone else people.enrols(name)
+            bank.enroll(name, voice.samples, rate=voice.rate)
+        for name in names:
+            voice = people.reads_on(name) if enrolled_by_phone else by_phone(people.reads_on(name))
+            scores = bank.identify(voice.samples, rate=voice.rate, all_scores=True).scores
+            assert max(scores, key=scores.get) == name

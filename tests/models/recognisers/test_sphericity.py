@@ -4,17 +4,14 @@ import numpy as np
 import pytest
 from scipy import linalg, signal
 
-from speakerd.cli.daemon.demo import VOICES
-from speakerd.cli.files.recognise import load_engine
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.features import canonical_features
-from speakerd.config.settings import Settings
 from speakerd.dsp import lpc
-from speakerd.dsp.audio.files import Recording
+from speakerd.models.decisions.thresholds import is_enough
 from speakerd.models.recognisers.covariance import Parameterisation, sphericity, with_inverses
-from speakerd.models.recognisers.interface import QUALITY
+from speakerd.models.recognisers.quality import QUALITY
 from speakerd.models.streaming.files import recognise
-from support.speech import excerpt, synthetic
+from support.speech import VOICES, excerpt, scorer_for, synthetic
 
 
 @pytest.fixture(scope="module")
@@ -100,13 +97,12 @@ def test_features_are_composed_by_name():
 
 
 def test_a_near_singular_matrix_is_not_enough_speech(bank):
-    settings = Settings(bank=bank, recogniser="sphericity")
-    engine = load_engine(settings)
-    (report,) = recognise([synthetic("slt")], engine, settings)
-    assert report.whole.is_enough
+    scorer = scorer_for(bank, recogniser="sphericity")
+    (report,) = recognise([synthetic("slt")], scorer)
+    assert is_enough(report.whole)
     few = np.column_stack([np.ones(18), np.random.default_rng(0).normal(size=(18, 20))])
     report.total[QUALITY:] = (few.T @ few).ravel()
-    (report.whole,) = engine.score_rows([(report, report.total)])
+    (report.whole,) = scorer.score([report.query_for(report.total)])
     assert report.naming.decision == "not_enough_speech"
 
 
@@ -121,16 +117,10 @@ def test_a_near_singular_matrix_is_not_enough_speech(bank):
     ids=str,
 )
 def test_each_variant_makes_its_own_voiceprints_and_is_more_cautious(bank, variant):
-    usual, changed = (
-        Settings(bank=bank, **each) for each in ({"recogniser": variant["recogniser"]}, variant)
-    )
-    engines, voice = [load_engine(each) for each in (usual, changed)], synthetic("rms")
+    scorers = [scorer_for(bank, **each) for each in ({"recogniser": variant["recogniser"]}, variant)]
     scores = [
-        recognise([Recording(voice.samples, voice.rate)], each, usual, every_claim=True)[0].summary()[
-            "scores"
-        ]
-        for each in engines
+        recognise([synthetic("rms")], each, every_claim=True)[0].recognition().scores for each in scorers
     ]
     assert scores[0] != scores[1]
     assert max(scores[1], key=scores[1].get) == "rms"
-    assert [each.scorer.model.calibration.margin for each in engines] == [0, 1]
+    assert [each.model.calibration.margin for each in scorers] == [0, 1]

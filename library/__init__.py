@@ -1,0 +1,1 @@
+"""What `import speakerd` offers, and the commands use: recognition without a broker."""

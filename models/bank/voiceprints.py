@@ -1,0 +1,74 @@
+"""The bank's cache of voiceprints: making them from the stored speech, and loading them as a gallery."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...config.errors import SpeakerdError
+from ...config.settings import Settings
+from ..parallel import Track, in_parallel, untracked
+from ..scoring.gallery import Gallery
+from ..scoring.model import Model
+from ..scoring.scorer import Scorer
+from ..scoring.site import Site
+from .clip import Clip
+from .store import Store
+
+
+def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
+    return model.enrol([clip.recording() for clip in clips]).tobytes()
+
+
+def remake_voiceprint(store: Store, model: Model, speaker: str) -> None:
+    if clips := store.clips(speaker):  # they may have been forgotten meanwhile
+        try:
+            voiceprint = voiceprint_of(clips, model)
+        except SpeakerdError as error:
+            raise SpeakerdError(f"{speaker}: {error}") from error
+        store.cache_voiceprint(speaker, model.id, voiceprint, clips)
+
+
+def remake_voiceprints(store: Store, model: Model, speakers: Sequence[str], track: Track) -> None:
+    list(
+        in_parallel(lambda each: remake_voiceprint(store, model, each), speakers, "making voiceprints", track)
+    )
+
+
+def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> Gallery:
+    """Only what has changed since `former` is fetched."""
+    layout = model.recogniser.voiceprint
+    with store.database.transaction(write=False):
+        checksums, stored_sites = store.checksums(model.id), store.sites(model.id)
+        speakers = sorted(checksums)
+        cohorts = [data for site in stored_sites.values() for data in site.cohort.values()]
+        rows = np.empty((len(speakers) + len(cohorts), layout.itemsize), np.uint8)
+        known = former.rows_unchanged(checksums) if former else {}
+        try:
+            for row, speaker in zip(rows, speakers, strict=False):
+                if former and speaker in known:
+                    row[:] = former.voiceprints[known[speaker], None].view(np.uint8)
+                else:
+                    row[:] = np.frombuffer(store.voiceprint(speaker, model.id), np.uint8)
+            for row, data in zip(rows[len(speakers) :], cohorts, strict=True):
+                row[:] = np.frombuffer(data, np.uint8)
+            sites, start = {}, len(speakers)
+            for feed, stored in stored_sites.items():
+                cohort = range(start, start + len(stored.cohort))
+                sites[feed], start = (Site.from_json(stored.fit), cohort), cohort.stop
+        except (ValueError, TypeError, KeyError) as error:
+            raise SpeakerdError(f"{store.name} is damaged; restore it from an export or a backup") from error
+        lacking = [speaker for speaker in store.ids() if speaker not in checksums]
+        return Gallery(
+            speakers, rows.view(layout)[:, 0], checksums, store.groups(), sites, store.revision(), lacking
+        )
+
+
+def load_scorer(
+    store: Store, model: Model, settings: Settings, track: Track = untracked, former: Gallery | None = None
+) -> Scorer:
+    """With everyone in the bank, making the voiceprints that this model has not made yet."""
+    gallery = read_gallery(store, model, former)
+    if gallery.lacking:
+        remake_voiceprints(store, model, gallery.lacking, track)
+        gallery = read_gallery(store, model, gallery)
+    return Scorer(model, gallery, settings)

@@ -1,0 +1,180 @@
+"""One stream's decisions: when the next is due, what must be scored for it, and what follows from that."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from ...config.settings import Settings
+from ...dsp.types import FRAMES_PER_SECOND
+from ..scoring.gallery import Candidates
+from ..scoring.queries import Answer, Parts, Query, ScoredSpeech, Segment
+from .identification import Identifier
+from .outbox import Outbox, Span
+from .presence import Lifetime
+from .speaker_change import VoiceTracker
+from .verification import EveryClaim, Verifier
+
+# Both trade speed of answer against cost, and were chosen by hand.
+_EARLY_TURN_FRAMES = 150  # up to here a turn has a decision point after each second of speech, then every two
+_SEARCH_GROWTH = 1.6  # a large bank is searched again once the turn has grown by this factor
+
+
+class DecisionPoint(NamedTuple):
+    turn: ScoredSpeech
+    span: Span
+    ends_turn: bool
+    # The latest speech that was scored apart from what came before it, with the position of its start.
+    stretch: tuple[int, ScoredSpeech] | None
+
+
+class Decider:
+    def __init__(
+        self, outbox: Outbox, candidates: Candidates, settings: Settings, *, gives_names: bool
+    ) -> None:
+        self.candidates, self._gives_names = candidates, gives_names
+        self.tracker, self.lifetime = VoiceTracker(), Lifetime()
+        self.identifier = Identifier(outbox, settings.false_name_rate)
+        self.verifier = Verifier(outbox, settings.false_accept_rate)
+        self.every_claim: EveryClaim | None = None
+        self._now = 0  # the stream's position
+        self._decided_at = 0  # in frames of speech
+        self._searched_frames = 0.0  # the turn's length when the bank was last searched
+
+    def pass_time(self, position: int) -> bool:
+        """Tells whether the voice expired."""
+        self._now = max(position, self._now)
+        if has_expired := self._now > self.lifetime.expires_at:
+            self.forget_voice("voice_expired")
+        return has_expired
+
+    def add_speech(self, frames: int, start: int, end: int) -> None:
+        if not self.tracker.voice.frames:
+            self.lifetime.renew(start)
+        self.tracker.add(frames, start, end)
+
+    def discard_speech(self) -> None:
+        self.tracker.forget()
+        self._decided_at = self.tracker.voice.stop
+
+    def is_due(self, *, ends_turn: bool) -> bool:
+        """Whether the speech so far ends at a decision point."""
+        turn = self.tracker.turn
+        is_urgent = turn.frames <= _EARLY_TURN_FRAMES or self.tracker.recent.start < self._decided_at
+        interval = FRAMES_PER_SECOND * (1 if is_urgent else 2)
+        return turn.frames > 0 and (ends_turn or turn.stop - self._decided_at >= interval)
+
+    @property
+    def _must_search(self) -> bool:
+        frames = self.tracker.turn.frames
+        is_same_turn = bool(self.identifier.leaders) and self._searched_frames < frames
+        return not is_same_turn or frames >= _SEARCH_GROWTH * self._searched_frames
+
+    def query(self, parts_of: Callable[[Segment], Parts], *, for_claim: bool = False) -> Query:
+        """What `decide` needs scored, or with `for_claim` what `answer_claim` does."""
+        tracker, claim = self.tracker, self.verifier.claim
+        scored = [] if for_claim else [tracker.turn]
+        if (claim or self.every_claim) and tracker.voice.frames:
+            scored.append(tracker.voice)
+        compared = (tracker.settled, tracker.recent) if tracker.can_compare else None
+        if compared:
+            scored.append(tracker.recent)
+        return Query(
+            self.candidates,
+            {segment: parts_of(segment) for segment in {*scored, *(compared or ())}},
+            scored,
+            compared,
+            wanted=(claim.speaker if claim else None, self.identifier.last_named, *self.identifier.leaders),
+            searches=self._gives_names and not for_claim and self._must_search,
+            wants_everyone=self.every_claim is not None,
+        )
+
+    def _voice_and_recent(self, answer: Answer) -> tuple[ScoredSpeech | None, ScoredSpeech | None]:
+        tracker = self.tracker
+        return answer.get(tracker.voice), answer[tracker.recent] if tracker.can_compare else None
+
+    def decide(self, answer: Answer, *, ends_turn: bool) -> DecisionPoint:
+        tracker, enrolled = self.tracker, len(self.candidates.speakers)
+        turn, (voice, recent) = answer[tracker.turn], self._voice_and_recent(answer)
+        stretch = self._stretch(answer)
+        self._decided_at = tracker.turn.stop
+        if self._must_search:
+            self._searched_frames = turn.frames
+
+        finding = tracker.update(
+            recent.same_voice_llr if recent else None,
+            is_displaced=bool(
+                recent and turn.frames > recent.frames and self.identifier.is_displaced(recent, enrolled)
+            ),
+            ends_turn=ends_turn,
+        )
+        span = tracker.turn_span
+        if finding.is_still_speaking:
+            self.lifetime.renew(span.end)
+        if finding.is_new_turn and recent:
+            turn, self._searched_frames = recent, 0
+            if self._gives_names:
+                self.identifier.end_at_settled()
+        if finding.is_new_voice:
+            voice, recent = turn, None
+            self._start_voice()
+            self.verifier.change_speaker(tracker.voice_span)
+
+        if self._gives_names:
+            self.identifier.hear(turn, recent, span, enrolled, final=ends_turn)
+        self._verify(voice, recent)
+        if ends_turn:
+            tracker.end_turn()
+        elif finding.is_settled:
+            self.identifier.settle()
+        return DecisionPoint(turn, span, ends_turn, stretch)
+
+    def _stretch(self, answer: Answer) -> tuple[int, ScoredSpeech] | None:
+        tracker = self.tracker
+        if tracker.can_compare:
+            return tracker.recent_start, answer[tracker.recent]
+        return None if tracker.has_reference else (tracker.turn_span.start, answer[tracker.turn])
+
+    def answer_claim(self, answer: Answer) -> None:
+        """From the speech so far, between decision points."""
+        self.tracker.note_tested()
+        self._verify(*self._voice_and_recent(answer))
+
+    def _verify(self, voice: ScoredSpeech | None, recent: ScoredSpeech | None) -> None:
+        self.verifier.hear(voice, recent, self.tracker.voice_span, self.candidates, self._now)
+        if self.every_claim:
+            self.every_claim.hear(voice, recent, self._now)
+
+    def _start_voice(self) -> None:
+        self.verifier.attempts.start_voice(self._now)
+        if self.every_claim:
+            self.every_claim.attempts.start_voice(self._now)
+
+    def change_candidates(self, candidates: Candidates, unchanged: Collection[str]) -> bool:
+        """Tells whether the claimed speaker came, went or changed, so that the claim needs a new answer."""
+        former, self.candidates = self.candidates, candidates
+        self.identifier.restrict_to(candidates)
+        if not (claim := self.verifier.claim):
+            return False
+        was_known, is_known = claim.speaker in former.index, claim.speaker in candidates.index
+        if is_affected := was_known != is_known or (is_known and claim.speaker not in unchanged):
+            self._start_voice()
+        return is_affected
+
+    def forget_voice(self, reason: str) -> None:
+        """The speech so far no longer vouches for whoever is there now."""
+        self.identifier.abandon()
+        self.discard_speech()
+        self.lifetime.expires_at = math.inf
+        self._start_voice()
+        self.verifier.withdraw(reason)
+
+    def finish(self) -> None:
+        """Make the decisions final, once the last turn has ended."""
+        if self._gives_names:
+            self.identifier.finish()
+        self.verifier.finish()
+
+    def abandon(self, reason: str) -> None:
+        """Make the decisions final without having heard the rest."""
+        self.forget_voice(reason)
+        self.verifier.finish()

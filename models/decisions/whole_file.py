@@ -1,0 +1,53 @@
+"""One verdict on all the speech of a recording, which names nobody if it holds more than one voice."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from ..scoring.queries import ScoredSpeech
+from .decider import DecisionPoint
+from .thresholds import Naming, is_enough, name_speaker
+
+# Chosen on the dev speakers, joined with strangers and alone.
+_OTHER_VOICE_LLR, _OTHER_VOICE_DROP = 2.0, 5.0  # another voice scores under this, and so far under the best
+_OTHER_VOICE_SHARE, _OTHER_VOICE_FRAMES = 0.2, 100  # and it counts once it makes up this much of the speech
+
+
+def _holds_another_voice(pieces: Iterable[ScoredSpeech], speaker: str) -> bool:
+    pieces = list(filter(is_enough, pieces))
+    frames = np.array([each.frames for each in pieces])
+    # A large bank scores only the likely speakers, so one who is missing was not likely.
+    llrs = np.array(
+        [
+            -np.inf if (at := each.candidates.index.get(speaker)) is None else each.scores.llr[at]
+            for each in pieces
+        ]
+    )
+    is_other = llrs < min(_OTHER_VOICE_LLR, llrs.max(initial=-np.inf) - _OTHER_VOICE_DROP)
+    return bool(frames[is_other].sum() >= max(_OTHER_VOICE_FRAMES, _OTHER_VOICE_SHARE * frames.sum()))
+
+
+class FileVerdict:
+    def __init__(self, false_name_rate: float, enrolled: int) -> None:
+        self._rate_each = false_name_rate / max(enrolled, 1)
+        self._stretches: dict[int, ScoredSpeech] = {}  # by their start
+        self._turns: list[ScoredSpeech] = []
+
+    def note(self, point: DecisionPoint) -> None:
+        if point.stretch:
+            self._stretches[point.stretch[0]] = point.stretch[1]
+        if point.ends_turn:
+            self._turns.append(point.turn)
+
+    def naming(self, whole: ScoredSpeech | None, named: Collection[str]) -> Naming:
+        """`named` has the names with which the recording's turns ended."""
+        if whole is None:
+            return Naming("not_enough_speech")
+        naming = name_speaker(whole, lambda _: self._rate_each, min(named) if len(named) == 1 else None)
+        # A conversation has no one speaker, however much one of them says.
+        divisions = (self._stretches.values(), self._turns)
+        if len(named) > 1 or (
+            naming.speaker and any(_holds_another_voice(each, naming.speaker) for each in divisions)
+        ):
+            return Naming("unknown", None, naming.score, naming.runner_up)
+        return naming

@@ -1,0 +1,69 @@
+"""What a stream asks the scorer, and what it gets back."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dsp.types import Floats
+from ..recognisers.quality import FRAMES
+from .calibration import Scores
+from .gallery import Candidates
+
+type Parts = Sequence[Floats]  # rows of statistics that add up to one; each may leave out its last zeros
+
+
+class Segment(NamedTuple):
+    """A stretch of one stream's speech, counted in frames with the silences taken out."""
+
+    start: int
+    stop: int
+
+    @property
+    def frames(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(slots=True)
+class Query:
+    candidates: Candidates
+    statistics: Mapping[Segment, Parts]
+    scored: Sequence[Segment]  # against the candidates
+    compared: tuple[Segment, Segment] | None = None  # with each other; the second is also scored
+    # A large bank is scored only for the `wanted` and, if it is searched, the best for the first segment.
+    wanted: Collection[str | None] = ()
+    searches: bool = True
+    wants_everyone: bool = False  # score even a large bank in full
+
+
+def whole_query(statistics: Floats, candidates: Candidates, *, wants_everyone: bool = False) -> Query:
+    """For one row of statistics by itself."""
+    whole = Segment(0, int(statistics[FRAMES]))
+    return Query(candidates, {whole: [statistics]}, [whole], wants_everyone=wants_everyone)
+
+
+@dataclass(slots=True)
+class ScoredSpeech:
+    quality: list[float]
+    candidates: Candidates
+    scores: Scores  # [candidates]
+    is_scored: bool = True  # if not, the recogniser could make nothing of the speech
+    same_voice_llr: float = 0  # for its being the voice that it was compared with, if any
+
+    @property
+    def frames(self) -> float:
+        return self.quality[FRAMES]
+
+
+type Answer = Mapping[Segment, ScoredSpeech]
+
+
+def stacked(rows: Sequence[Parts]) -> Floats:
+    """[rows, width]: the sum of each row's parts, as wide as the widest."""
+    sums = np.empty((len(rows), max(len(part) for parts in rows for part in parts)), np.float32)
+    for row, (first, *others) in zip(sums, rows, strict=True):
+        row[: len(first)], row[len(first) :] = first, 0
+        for part in others:
+            row[: len(part)] += part
+    return sums
