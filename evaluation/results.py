@@ -69,26 +69,28 @@ class Results:
         return self._numbers.setdefault(self._dataset.people[key], len(self._numbers))
 
     def _read(self, test: Test) -> tuple[np.ndarray, tuple[Any, ...]] | None:
-        panel, people = test.decider.candidates, self._dataset.people
+        candidates, people = test.decider.candidates, self._dataset.people
         if not (
             claims := {
-                name: truth for name, truth in self._dataset.trials[test.file].items() if name in panel.index
+                name: truth
+                for name, truth in self._dataset.trials[test.file].items()
+                if name in candidates.index
             }
         ):
             return None
-        places, trials = [panel.index[name] for name in claims], np.zeros(len(claims), _TRIAL)
+        columns, trials = [candidates.index[name] for name in claims], np.zeros(len(claims), _TRIAL)
         trials["tested"], trials["claimed"] = self._number(test.file), [self._number(name) for name in claims]
         trials["is_target"], trials["early"] = list(claims.values()), np.nan
-        trials["accepted"], trials["verified"] = test.claims.accepted[places], test.claims.verified[places]
+        trials["accepted"], trials["verified"] = test.claims.accepted[columns], test.claims.verified[columns]
         if test.whole and test.whole.is_scored:
-            trials["score"] = test.whole.scores.llr[places]
+            trials["score"] = test.whole.scores.llr[columns]
         for at, heard in enumerate(test.early):
-            trials["early"][:, at] = heard.scores.llr[places] * heard.is_scored
+            trials["early"][:, at] = heard.scores.llr[columns] * heard.is_scored
         person, is_target, speaker = people[test.file], trials["is_target"], test.naming.speaker
         is_ranked = is_target.any() and not is_target.all()
         return trials, (
             self._number(test.file),
-            any(people[name] == person for name in panel.speakers),
+            any(people[name] == person for name in candidates.speakers),
             is_ranked,
             is_ranked and trials["score"][is_target].max() > trials["score"][~is_target].max(),
             speaker is not None and people[speaker] == person,

@@ -54,7 +54,7 @@ def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
     shift = min(-np.log10(ANCHOR_RATES[0]) - np.quantile(tails, 0.75), _MOST_LOOSENING * trust)
 
     # The penalty keeps the slope finite when the site's voices are all told apart.
-    regression = LogisticRegression(C=100 / is_target.size, class_weight="balanced")
+    regression = LogisticRegression(alpha=is_target.size / 100, class_weight="balanced")
     regression.fit(centred.llr.reshape(-1, 1), is_target.ravel())
     slope = 1 + trust * (float(np.clip(regression.coef_[0, 0], 0.05, 1.5)) - 1)
     # The score at which the site's evidence is even.

@@ -1,7 +1,6 @@
 """The manual says what is true."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from speakerd.cli.options import speakerd as commands
+from speakerd.cli.main import speakerd as commands
 from speakerd.config import messages
 from speakerd.config.loading import load_settings
 from support.processes import free_port, speakerd
@@ -32,6 +31,10 @@ def command_lines(pages=PAGES):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("speakerd ")]
 
 
+def run_python(program):
+    return subprocess.check_output([sys.executable, "-c", program], timeout=30, text=True)
+
+
 def test_the_readmes_commands_and_the_python_example_run(start, tmp_path, monkeypatch):
     port = free_port()
     monkeypatch.chdir(tmp_path)
@@ -49,11 +52,17 @@ def test_the_readmes_commands_and_the_python_example_run(start, tmp_path, monkey
             output += result.stdout
     assert "call.wav: alice" in output
     assert "final  alice: accept" in output
-    (example,) = blocks("python")
-    program = [sys.executable, "-c", example.replace("1883", str(port))]
-    assert subprocess.run(program, capture_output=True, timeout=30, env=os.environ).stdout.startswith(
-        b"accept"
-    )
+    (example,) = blocks("python", [ROOT / "docs/protocol.md"])
+    assert run_python(example.replace("1883", str(port))).startswith("accept")
+
+
+def test_the_library_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(synthetic("slt", "enrol"), tmp_path / "alice.wav")
+    save(by_phone(synthetic("slt")), tmp_path / "call.wav")
+    examples = blocks("python", [ROOT / "docs/library.md"])
+    assert list(map(run_python, examples)) == ["accept\n", "alice []\n"]
+    assert len(blocks("python")) == len(examples) + 1, "a Python example is not run by any test"
 
 
 @pytest.mark.parametrize("words", command_lines(), ids=" ".join)

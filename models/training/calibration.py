@@ -147,7 +147,7 @@ def upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
 def _fit_llr(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
     """[2, terms]: slope and offset. Balancing the classes makes the log-odds a likelihood ratio."""
     regression = LogisticRegression(
-        C=10, class_weight="balanced", fit_intercept=False, solver="newton-cholesky"
+        alpha=0.1, class_weight="balanced", fit_intercept=False, solver="newton-cholesky"
     )
     return np.asarray(
         regression.fit(np.hstack([terms * scores[:, None], terms], dtype=float), is_same).coef_.reshape(2, -1)

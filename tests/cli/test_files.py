@@ -10,7 +10,7 @@ import pytest
 import soundfile
 from matplotlib.image import imsave
 
-from speakerd.cli.options import speakerd as commands
+from speakerd.cli.main import speakerd as commands
 from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.audio.files import find_recordings, read_recording
 from speakerd.library.bank import Bank
@@ -118,7 +118,7 @@ def test_a_pipe_may_hold_a_format_that_needs_seeking(pipe, clean, real_bank, nee
 
 
 def test_an_endless_pipe_is_refused(monkeypatch):
-    monkeypatch.setattr("speakerd.dsp.files._MAX_PIPED_BYTES", 3 << 20)
+    monkeypatch.setattr("speakerd.dsp.audio.files._MAX_PIPED_BYTES", 3 << 20)
     with (
         subprocess.Popen("yes", stdout=subprocess.PIPE) as yes,
         pytest.raises(SpeakerdError, match="limited"),
