@@ -1,9 +1,7 @@
 """What the same audio costs by other means."""
 
 import asyncio
-import subprocess
 import time
-from pathlib import Path
 
 import aiomqtt
 import kaldi_native_fbank as kaldi
@@ -16,18 +14,6 @@ from speakerd.daemon.mqtt import packets
 
 from .material import MULAW, Material, on_core, report
 from .rig import connection, mosquitto
-
-_RESEMBLYZER = """
-import sys, time, numpy, resemblyzer, torch
-torch.set_num_threads(1)
-encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
-clips = [resemblyzer.preprocess_wav(clip, 8000) for clip in numpy.load(sys.argv[1])]
-encoder.embed_utterance(clips[0])
-began = time.process_time()
-for clip in clips:
-    encoder.embed_utterance(clip)
-print(time.process_time() - began)
-"""
 
 
 async def _plain_build(audio: bytes, broker: Broker) -> float:
@@ -72,23 +58,11 @@ def _kaldi_features(material: Material) -> float:
     return (time.process_time() - began) / sum(map(len, calls))
 
 
-def _resemblyzer(material: Material, python: Path) -> float:
-    clips = np.array([material.recording(at).samples for at in range(5)])
-    np.save(file := material.folder / "clips.npy", clips)
-    return float(subprocess.check_output([python, "-W", "ignore", "-c", _RESEMBLYZER, file])) / (
-        clips.size / 160
-    )
-
-
 def run(material: Material) -> None:
     with mosquitto(material.folder) as broker, on_core(0):
         costs = {
             "the plain build": asyncio.run(_plain_build(material.calls[0][1], broker)),
             "kaldi-native-fbank's online MFCC alone": _kaldi_features(material),
         }
-        if material.resemblyzer:
-            costs["Resemblyzer on whole clips, without its preprocessing"] = _resemblyzer(
-                material, material.resemblyzer
-            )
     for name, seconds in costs.items():
         report(name, f"{seconds * 1e6:.1f} µs a frame")

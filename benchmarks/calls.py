@@ -17,13 +17,11 @@ from speakerd.daemon.mqtt.embedded import free_port
 from speakerd.evaluation.charts import TRUE, drawing
 from speakerd.models.streaming.files import recognise
 
-from .material import CALL_S, Material, report
+from .material import Material, report
 from .rig import connection, daemon, mosquitto, stolen_s, subscriber, wait_for
 from .wires import MQTT, MQTT_100_MS, Wire
 
-_FRAMES = CALL_S * 50
 _OVERLOAD = 2800
-_RAMP_TICKS = 250  # the calls begin over 5 s
 _LOOK_AHEAD_FRAMES = 5  # a decision on the audio up to end_s is settled by the 100 ms after it
 
 type Line = tuple[str, Callable[[bytes], Any] | None]  # the stream's id, and how to send on it if not by MQTT
@@ -37,6 +35,7 @@ class Outcome:
     cpu: float
     stolen: float  # the share of the time that a virtual machine lost to its host
     latencies_ms: np.ndarray
+    megabytes: float
 
     def __str__(self) -> str:
         median, worst = np.percentile(self.latencies_ms, [50, 99])
@@ -57,12 +56,19 @@ def _line(wire: Wire, index: int, port: int, stack: contextlib.ExitStack) -> Lin
 
 def _messages(wire: Wire, audio: bytes) -> list[bytes]:
     size = 160 * wire.frames
-    return [wire.pack(at, audio[size * at : size * (at + 1)]) for at in range(_FRAMES // wire.frames)]
+    return [wire.pack(at, audio[size * at : size * (at + 1)]) for at in range(len(audio) // size)]
 
 
 def place_calls(
-    material: Material, count: int, speakers: int = 100, recogniser: str = "adapted", wire: Wire = MQTT
+    material: Material,
+    count: int,
+    speakers: int = 100,
+    recogniser: str = "adapted",
+    wire: Wire = MQTT,
+    ramp_s: int = 5,
 ) -> Outcome:
+    """The calls begin over `ramp_s`."""
+    call_ticks, ramp_ticks = 50 * material.call_s, 50 * ramp_s
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     scorer = material.engine(speakers, recogniser).scorer
     callers, port = len(material.calls), free_port()
@@ -79,8 +85,8 @@ def place_calls(
         stack.enter_context(subscriber(broker, lambda *each: heard.append(each)))
         raw = stack.enter_context(connection(broker))
         lines = [_line(wire, at, port, stack) for at in range(count)]
-        starts = [at * _RAMP_TICKS // count for at in range(count)]
-        by_broker = [bytearray() for _ in range(_RAMP_TICKS + _FRAMES + 10)]
+        starts = [at * ramp_ticks // count for at in range(count)]
+        by_broker = [bytearray() for _ in range(ramp_ticks + call_ticks + 10)]
         for at, ((name, send), start) in enumerate(zip(lines, starts, strict=True)):
             topic = f"speakerd/in/{wire.feed}/{name}"
             by_broker[start] += packets.publish(
@@ -89,7 +95,7 @@ def place_calls(
             header = packets.publish(wire.topic.format(name), audio[0][0]).removesuffix(audio[0][0])
             for number, data in enumerate(() if send else audio[at % callers], 1):
                 by_broker[start + number * wire.frames - 1] += header + data
-            by_broker[start + _FRAMES + 9] += packets.publish(f"{topic}/end", b"")
+            by_broker[start + call_ticks + 9] += packets.publish(f"{topic}/end", b"")
         direct = [(send, audio[at % callers], starts[at]) for at, (_, send) in enumerate(lines) if send]
 
         gc.disable()
@@ -100,15 +106,16 @@ def place_calls(
             sent_at.append(began + tick / 50)  # when it was due, so that a generator that falls behind counts
             raw.sendall(due)
             for send, frames, start in direct:
-                if 0 <= tick - start < _FRAMES:
+                if 0 <= tick - start < call_ticks:
                     send(frames[tick - start])
-            if tick in (_RAMP_TICKS, _FRAMES):
+            if tick in (ramp_ticks, call_ticks):
                 cpu_s[tick] = process.cpu_s()
         wait_for(
             lambda: len({m["stream"] for _, m in heard if m.get("state") in ("ended", "refused")}) == count,
             10,
         )
         gc.enable()
+        megabytes = process.megabytes()
         stolen = (stolen_s() - stolen_before_s) / (time.monotonic() - began)
 
     numbers = {name: at for at, (name, _) in enumerate(lines)}
@@ -116,14 +123,14 @@ def place_calls(
     whole, latencies = 0, []
     for came_at, message in heard:
         at = numbers[message["stream"]]
-        if "turn" in message and not message["final"] and message["end_s"] < CALL_S - 0.2:
+        if "turn" in message and not message["final"] and message["end_s"] < material.call_s - 0.2:
             settling = starts[at] + round(message["end_s"] * 50) + _LOOK_AHEAD_FRAMES - 1
             latencies += [1000 * (came_at - sent_at[settling])] * (message["stream"] not in refused)
         elif "claim" in message and message["final"]:
             wanted = expected[at % callers]
             whole += (message["decision"], message["speech_s"]) == (wanted.decision, wanted.speech_s)
-    cpu = (cpu_s[_FRAMES] - cpu_s[_RAMP_TICKS]) / (_FRAMES - _RAMP_TICKS) * 50
-    return Outcome(count, whole, len(refused), cpu, stolen, np.array(latencies))
+    cpu = (cpu_s[call_ticks] - cpu_s[ramp_ticks]) / (call_ticks - ramp_ticks) * 50
+    return Outcome(count, whole, len(refused), cpu, stolen, np.array(latencies), megabytes)
 
 
 def run(material: Material) -> None:

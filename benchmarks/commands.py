@@ -23,7 +23,7 @@ from speakerd.models.bank.enrolment import add_speech, assess, prepare
 from speakerd.models.bank.store import Store
 from speakerd.models.scoring.model import load_model
 
-from .material import CALL_S, MULAW, Material, on_core, report
+from .material import MULAW, Material, on_core, report
 from .rig import SPEAKERD, connection, daemon, mosquitto, subscriber, wait_for
 
 
@@ -123,9 +123,15 @@ def run(material: Material) -> None:
         _show("enroll, 30 s", "enroll", *new, "one", folder / "people" / material.callers[0].name)
         _show("verify, 30 s, 100 speakers", "verify", *bank, material.calls[0][0], one)
         _show("verify, 30 s, 10,000 speakers", "verify", *large, material.calls[0][0], one)
-        _show("identify, 240 files of 30 s", "identify", *bank, folder / "calls", audio_s=240 * CALL_S)
         _show(
-            "identify, the same as 16 kHz PCM", "identify", *bank, folder / "wideband", audio_s=240 * CALL_S
+            "identify, 240 files of 30 s", "identify", *bank, folder / "calls", audio_s=240 * material.call_s
+        )
+        _show(
+            "identify, the same as 16 kHz PCM",
+            "identify",
+            *bank,
+            folder / "wideband",
+            audio_s=240 * material.call_s,
         )
         for minutes in (6, 60):
             _show(
@@ -136,7 +142,13 @@ def run(material: Material) -> None:
                 audio_s=minutes * 60,
             )
         _show("speakers, 10,000", "speakers", *large)
-    _show("identify, 240 files of 30 s, all cores", "identify", *bank, folder / "calls", audio_s=240 * CALL_S)
+    _show(
+        "identify, 240 files of 30 s, all cores",
+        "identify",
+        *bank,
+        folder / "calls",
+        audio_s=240 * material.call_s,
+    )
     _show("enroll, 20 speakers, all cores", "enroll", *new, "--from-dir", folder / "people")
     _show("bank export, 21 speakers", "bank", "export", *new, folder / f"export-{os.getpid()}")
     with mosquitto(folder) as broker:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
-from speakerd.dsp.front_end import BATCH_BLOCKS
 from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
 from speakerd.models.recognisers.adapted.enhancer import STEPS
 from speakerd.models.recognisers.adapted.recogniser import Adapted
@@ -17,7 +16,7 @@ from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.inbox import End
 from speakerd.models.streaming.session import Session
 
-from .material import CALL_S, MULAW, Material, on_core, report
+from .material import MULAW, Material, on_core, report
 
 _BLOCK_BYTES = BLOCK_FRAMES * 160
 _STREAMS = 256
@@ -46,12 +45,12 @@ def play(
     for start in range(0, len(audio[0]), _BLOCK_BYTES):
         for session, data in zip(sessions, audio, strict=True):
             session.inbox.write(MULAW, data[start : start + _BLOCK_BYTES])
-        engine.step(sessions, BATCH_BLOCKS, patient=True)
+        engine.advance(sessions, patient=True)
         midway()
     for session in sessions:
         session.inbox.put(End("end"))
     engine.advance(sessions)
-    return (time.process_time() - began) / streams / CALL_S / FRAMES_PER_SECOND * 1e6
+    return (time.process_time() - began) / streams / material.call_s / FRAMES_PER_SECOND * 1e6
 
 
 def _gflops() -> float:
@@ -90,7 +89,8 @@ def _flops_a_frame(material: Material) -> float:
     chunk = chunks + STEPS * enhancer + CHUNK_FRAMES * moments
     row = space.whitening.size + space.nuisance.size + space.cohort_axes.size + 100 * space.centre.size
     return 2 * (
-        frame + (counts["chunks"] * chunk + counts["rows"] * row) / streams / CALL_S / FRAMES_PER_SECOND
+        frame
+        + (counts["chunks"] * chunk + counts["rows"] * row) / streams / material.call_s / FRAMES_PER_SECOND
     )
 
 

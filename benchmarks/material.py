@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
@@ -19,7 +20,6 @@ from speakerd.models.scoring.model import load_model
 from speakerd.models.streaming.engine import Engine
 
 MULAW = AudioFormat("mulaw", 8000)
-CALL_S = 30
 CORES = sorted(os.sched_getaffinity(0))
 
 _CALLERS = 20
@@ -45,7 +45,8 @@ def on_core(index: int) -> Iterator[None]:
 class Material:
     corpus: Path
     folder: Path
-    resemblyzer: Path | None
+    neural_model: Path | None
+    call_s: int = 30
 
     @cached_property
     def callers(self) -> list[Path]:
@@ -53,19 +54,22 @@ class Material:
 
     @cached_property
     def calls(self) -> list[tuple[str, bytes]]:
-        """Each caller's name, and CALL_S of their reading as μ-law. They hardly pause: the dearest case."""
+        """Each caller's name, and `call_s` of their reading as μ-law. They hardly pause: the dearest case."""
         found = []
         for caller in self.callers:
-            voice = read_recording(next(caller.glob("same-1.*")))
-            audio = MULAW.encode(degrade.telephone(voice.samples, voice.rate))
-            found.append((caller.name, (audio * 2)[: CALL_S * MULAW.rate]))
+            voices = map(read_recording, sorted(caller.glob("same-*")))
+            audio = b"".join(MULAW.encode(degrade.telephone(each.samples, each.rate)) for each in voices)
+            found.append((caller.name, (audio * 4)[: self.call_s * MULAW.rate]))
         return found
+
+    def configured(self, name: str, **more: Any) -> Settings:
+        """`name` is a recogniser's, or `fused` for `adapted` with the neural model."""
+        network = self.neural_model if name in ("fused", "neural") else None
+        return Settings(recogniser="adapted" if name == "fused" else name, neural_model=network, **more)
 
     def settings(self, speakers: int, recogniser: str = "adapted") -> Settings:
         """With a bank of the callers and others. Past 100, the others' voiceprints repeat under new names."""
-        settings = Settings.model_validate(
-            {"bank": self.folder / f"{recogniser}-{speakers}", "recogniser": recogniser}
-        )
+        settings = self.configured(recogniser, bank=self.folder / f"{recogniser}-{speakers}")
         model = load_model(settings)
         with Store(settings.bank, create=True) as bank:
             if len(bank.checksums(model.id)) == speakers:

@@ -92,6 +92,7 @@ def daemon(settings: Settings, broker: Broker, **variables: object) -> Iterator[
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices, contextlib.ExitStack() as stack:
         notices.bind(f"\0speakerd-benchmark-{os.getpid()}")
         notices.settimeout(60)
+        variables["SPEAKERD_NEURAL_MODEL"] = settings.neural_model or "off"
         env = os.environ | {name: str(value) for name, value in variables.items()}
         env["NOTIFY_SOCKET"], began = f"@speakerd-benchmark-{os.getpid()}", time.monotonic()
         with on_core(0):

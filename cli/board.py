@@ -11,9 +11,18 @@ from rich.text import Text
 from ..config.errors import printable
 from ..config.messages import Identification, Message, State, Verification
 from .terminal import console, say, say_json
+lazy from ..models.streaming.files import Recognition
 
 _STYLES = {"identified": "bold green", "accept": "bold green", "reject": "bold red", "refused": "bold red"}
 _MOST_STREAMS = 200
+
+
+def explanation(result: Identification | Verification | Recognition) -> list[str]:
+    """Why there is no name or no accept."""
+    if result.reason == "below_threshold" and result.threshold is not None:
+        whom = "" if isinstance(result, Verification) else f" to be {result.candidate}"
+        return [f"needs {result.threshold:.1f}{whom}"]
+    return [result.reason] if result.reason else []
 
 
 def describe(message: Message) -> str:
@@ -23,9 +32,8 @@ def describe(message: Message) -> str:
     details = [] if message.score is None else [f"score {message.score:.1f}"]
     details.append(f"{message.speech_s:.1f} s")
     if isinstance(message, Identification):
-        return f"{message.speaker or message.decision} ({', '.join(details)})"
-    reason = [message.reason] if message.reason else []
-    return f"{message.claim}: {message.decision} ({', '.join(details + reason)})"
+        return f"{message.speaker or message.decision} ({', '.join(details + explanation(message))})"
+    return f"{message.claim}: {message.decision} ({', '.join(details + explanation(message))})"
 
 
 def print_line(message: Message) -> None:

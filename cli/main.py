@@ -12,7 +12,7 @@ from ..config.errors import SpeakerdError, printable
 from .options import speakerd
 
 # Importing a group registers its commands. Each imports its work lazily, so that --help is quick.
-for group in ("bank", "daemon", "files", "research"):
+for group in ("bank", "daemon", "files", "model", "research"):
     import_module(f".{group}.commands", __package__)
 
 

@@ -25,7 +25,7 @@ config = click.option(
 bank = click.option("--bank", metavar="FILE", help="The speaker bank: a file, or a postgresql:// URL.")
 broker = click.option("--broker", metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts://")
 recogniser = click.option(
-    "--recogniser", metavar="NAME", help="adapted (the default), multicondition or sphericity."
+    "--recogniser", metavar="NAME", help="adapted (the default), neural, multicondition or sphericity."
 )
 mic = click.option(
     "--mic", is_flag=False, flag_value="default", metavar="[DEVICE]", help="Listen to a microphone."

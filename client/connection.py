@@ -14,7 +14,7 @@ import aiomqtt
 
 from ..config.broker import Broker
 from ..config.errors import SpeakerdError
-from ..config.messages import KINDS, Claim, Message, State, from_json, speaker_id, to_json
+from ..config.messages import KINDS, Message, State, checked_claim, from_json, to_json
 from ..config.topics import MAX_PAYLOAD_BYTES, Topics, check_level
 from ..dsp.audio.files import Recording, read_recording
 from ..dsp.types import frame_samples
@@ -199,8 +199,10 @@ class Stream:
         self._remembered.has_audio = True
         await self._publish(f"audio/{check_level(audio_format, 'a format')}", audio, qos=0)
 
-    async def claim(self, speaker: str, request_id: str | None = None) -> None:
-        self._remembered.claim = claim = to_json(Claim(speaker_id(speaker), request_id))
+    async def claim(
+        self, speaker: str, request_id: str | None = None, *, false_accept_rate: float | None = None
+    ) -> None:
+        self._remembered.claim = claim = to_json(checked_claim(speaker, request_id, false_accept_rate))
         await self._publish("claim", claim)
 
     async def pause(self) -> None:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from .errors import SpeakerdError
-from .settings import DATABASE_URL, FeedRules, Settings, WyomingProxy, expand_home
+from .settings import DATABASE_URL, NEURAL_OFF, FeedRules, Settings, WyomingProxy, expand_home
 from .text import read_text
 
 _PREFIX = "SPEAKERD_"
@@ -41,6 +41,8 @@ def _known_keys(values: dict[str, Any], known: Iterable[str], where: str) -> dic
 
 def _is_path(key: str, value: Any) -> bool:
     names_path = key in ("bank", "model", "corpus", "conditions_noise") or key.endswith("_file")
+    if key == "neural_model":
+        names_path = str(value).strip().lower() not in NEURAL_OFF
     return names_path and isinstance(value, str) and not DATABASE_URL.match(value)
 
 

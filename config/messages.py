@@ -1,6 +1,7 @@
 """What the daemon and its clients say to each other, as JSON."""
 
 import codecs
+import json
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +26,7 @@ def speaker_id(text: str) -> str:
 
 
 SpeakerId = Annotated[str, AfterValidator(speaker_id)]
+FalseAcceptRate = Annotated[float, Field(ge=1e-6, le=0.2)]
 RequestId = Annotated[str, Field(max_length=256)] | None
 
 
@@ -34,6 +36,7 @@ class Claim:
 
     speaker: SpeakerId
     request_id: RequestId = None
+    false_accept_rate: FalseAcceptRate | None = None  # counts only if it is stricter than the setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +115,9 @@ class Identification(Decision):
     decision: IdentificationDecision
     speaker: str | None
     runner_up: RunnerUp | None
+    candidate: str | None = None
+    threshold: float | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +129,7 @@ class Verification(Decision):
     request_id: str | None
     threshold: float | None
     reason: str | None
+    candidate: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +157,18 @@ def json_schema(kind: type) -> dict[str, Any]:
 def to_json(message: object) -> bytes:
     kind: type = type(message)
     return _adapter(kind).dump_json(message)
+
+
+def checked_claim(
+    speaker: str, request_id: str | None = None, false_accept_rate: float | None = None
+) -> Claim:
+    """A claim from a program's arguments, held to the limits of one from the broker."""
+    fields = {
+        "speaker": speaker_id(speaker),
+        "request_id": request_id,
+        "false_accept_rate": false_accept_rate,
+    }
+    return from_json(Claim, json.dumps(fields).encode())
 
 
 def from_json[T](kind: type[T], payload: bytes) -> T:

@@ -13,11 +13,12 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from .broker import Broker, read_secret
 from .errors import SpeakerdError
 from .features import DEFAULT_FEATURES, canonical_features
-from .messages import speaker_id
+from .messages import FalseAcceptRate, speaker_id
 from .topics import Topics, check_level
 
 CLEAN_DB = 60.0  # the paper's name for speech with no noise added
 DEFAULT_CONDITIONS_DB = (60.0, 40.0, 20.0, 10.0)  # docs/papers.md says why
+NEURAL_OFF = ("off", "false", "none")
 DATABASE_URL = re.compile(r"postgres(ql)?://")
 
 
@@ -84,11 +85,22 @@ def _loudest_last(conditions: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(sorted({min(each, CLEAN_DB) for each in conditions}, reverse=True))
 
 
+def installed_neural_model() -> Path:
+    """Where `speakerd model install` puts it."""
+    return user_data_path("speakerd") / "neural.onnx"
+
+
+def _unless_off(given: Any) -> Any:
+    return None if given is False or str(given).strip().lower() in NEURAL_OFF else given
+
+
 def _lower(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
-RecogniserName = Annotated[Literal["adapted", "multicondition", "sphericity"], BeforeValidator(_lower)]
+RecogniserName = Annotated[
+    Literal["adapted", "neural", "multicondition", "sphericity"], BeforeValidator(_lower)
+]
 UserPath = Annotated[Path, AfterValidator(expand_home)]
 Address = Annotated[Endpoint, NoDecode, BeforeValidator(_endpoint)]
 Level = Annotated[str, _checked(lambda text: check_level(text, "a name"))]
@@ -124,6 +136,10 @@ class Settings(BaseSettings):
     )
     recogniser: RecogniserName = "adapted"
     model: UserPath | None = None
+    # Looked up once, so that a daemon and its workers agree even if a model is installed meanwhile.
+    neural_model: Annotated[UserPath | None, BeforeValidator(_unless_off)] = Field(
+        default_factory=lambda: file if (file := installed_neural_model()).is_file() else None
+    )
     corpus: UserPath | None = None
     conditions_db: Annotated[
         tuple[Decibels, ...], NoDecode, BeforeValidator(_listed), AfterValidator(_loudest_last)
@@ -132,7 +148,7 @@ class Settings(BaseSettings):
     conditions_pooled: bool = False
     features: Annotated[str, _checked(canonical_features)] = DEFAULT_FEATURES
 
-    false_accept_rate: float = Field(0.01, ge=1e-6, le=0.2)
+    false_accept_rate: FalseAcceptRate = 0.01
     false_name_rate: float = Field(0.05, ge=1e-6, le=0.5)
     turn_silence_s: float = Field(0.8, ge=0.2, le=60)
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
@@ -184,6 +200,18 @@ class Settings(BaseSettings):
         if secret is not None and not (secret and self.twilio_url):
             raise SpeakerdError("to check Twilio's signature, set both its token and twilio_url")
         return secret
+
+    @property
+    def gmm(self) -> str:
+        """The recogniser that hears all the audio. Even `neural` needs one, to follow the voice."""
+        return "adapted" if self.recogniser == "neural" else self.recogniser
+
+    @property
+    def neural_file(self) -> Path | None:
+        """The neural model that the recogniser works with, if any."""
+        if self.recogniser == "neural" and not self.neural_model:
+            raise SpeakerdError("the recogniser `neural` needs a neural model; run `speakerd model install`")
+        return self.neural_model if self.gmm == "adapted" else None
 
     @property
     def corpus_folder(self) -> Path:

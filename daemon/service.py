@@ -47,6 +47,8 @@ def load_engine(settings: Settings) -> Engine:
             yield each
 
     model = load_model(settings)
+    if model.second_opinion and not model.second_opinion.network.is_calibrated:
+        log.warning("the neural model is not the one that was calibrated, so decisions are cautious")
     with Store(settings.bank, create=True) as bank:
         scorer = load_scorer(bank, model, settings, rebuilding)
         enrolled = counted(len(scorer.gallery.speakers), "speaker")

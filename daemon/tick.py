@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
 from ..models.decisions.presence import LONGEST_PIECE_S
+from ..models.parallel import CORES
 from ..models.streaming.inbox import Break
 from .notify import Notifier
 from .stream import Stream
@@ -40,9 +41,19 @@ class Ticker:
     def is_behind(self) -> bool:
         return bool(self._backlog)
 
+    @property
+    def _network_s(self) -> float:
+        embedder = self._engine.scorer.model.embedder
+        return embedder.busy_s if embedder else 0
+
+    def _review_wait_s(self) -> float:
+        embedder = self._engine.scorer.model.embedder
+        return embedder.wait_s if embedder else 0
+
     async def run(self, notifier: Notifier) -> None:
         streams, load = self._streams, self._streams.load
         cpu_s, blocks, ended = time.thread_time(), self._engine.blocks_heard, time.monotonic()
+        counted_s = self._network_s
         while True:
             if not (self._backlog or streams.stirred.is_set()):
                 is_idle = not streams.unfinished
@@ -63,7 +74,16 @@ class Ticker:
             # Our own work counts by the clock, since other programs may be taking the core from us.
             heard_s = (self._engine.blocks_heard - blocks) * BLOCK_FRAMES / FRAMES_PER_SECOND
             before, ended = ended, time.monotonic()
-            load.record(ended - before, feeds_s + ended - began, heard_s, is_done=not self._put_off)
+            busy_s, network_s, counted_s = (
+                feeds_s + ended - began,
+                self._network_s - counted_s,
+                self._network_s,
+            )
+            # The neural model's workers use every core, and the tick only one.
+            busy_s = max(busy_s, min((time.thread_time() - cpu_s + network_s) / CORES, ended - before))
+            load.record(
+                ended - before, busy_s, heard_s, is_done=not self._put_off, waited_s=self._review_wait_s()
+            )
             cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
             notifier.feed_watchdog()
 

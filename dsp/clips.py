@@ -2,6 +2,7 @@
 
 import sys
 
+from .audio.files import Recording
 from .audio.pcm import AudioBuffer, AudioFormat
 from .cepstrum import RunningMean
 from .chunks import Chunks, gate_and_normalise
@@ -9,7 +10,7 @@ from .cutter import Cutter
 from .frames import Blocks, gate_frames, opening_context
 from .gate import Gate
 from .spectrum import COLUMNS
-from .types import BLOCK_FRAMES, Floats, Mask
+from .types import BLOCK_FRAMES, Floats, Ints, Mask, frame_samples
 
 
 def clip_blocks(samples: Floats, rate: int, columns: int = COLUMNS) -> Blocks:
@@ -24,6 +25,18 @@ def gate_clip(samples: Floats, rate: int, gate: Gate) -> tuple[Floats, Mask]:
     """A recording's frames [frames, columns], and which of them are speech."""
     frames, is_speech, _ = gate_frames([clip_blocks(samples, rate, gate.columns)], gate)
     return frames[0], is_speech[0]
+
+
+def speech_blocks(recording: Recording, gate: Gate) -> tuple[Floats, Ints]:
+    """The blocks [blocks, samples] in which the gate finds speech, and each one's frames of speech.
+
+    This is the audio that a stream's `Waveform` keeps. The recording is at a native rate.
+    """
+    size = BLOCK_FRAMES * frame_samples(recording.rate)
+    blocks = recording.samples[: len(recording.samples) // size * size].reshape(-1, size)
+    is_speech = gate_clip(recording.samples, recording.rate, gate)[1]
+    frames = is_speech.reshape(-1, BLOCK_FRAMES).sum(1)[1 : 1 + len(blocks)]
+    return blocks[frames > 0], frames[frames > 0]
 
 
 def cut_speech(frames: Floats, gate: Gate) -> Chunks:

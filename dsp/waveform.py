@@ -46,9 +46,15 @@ class Waveform:
         while self._ahead and self._ahead[0].position < position:
             self._cut.append(self._ahead.popleft())
 
-    def read(self, start: int, end: int) -> list[Recording]:
-        """The speech that is still kept between two positions: a recording for each run of one format."""
-        inside = (block for block in self._cut if start <= block.position < end)
+    @property
+    def positions(self) -> range:
+        """Of the speech that can be read."""
+        return range(self._cut[0].position, self._cut[-1].position + BLOCK_FRAMES) if self._cut else range(0)
+
+    def read(self, positions: range, most_s: int) -> list[Recording]:
+        """The latest speech that is still kept in these positions: a recording for each run of one format."""
+        inside = [block for block in self._cut if block.position in positions]
+        del inside[: -most_s * FRAMES_PER_SECOND // BLOCK_FRAMES]
         return [
             Recording(source.decode(b"".join([block.data for block in run])), source.rate)
             for source, run in groupby(inside, lambda block: block.format)

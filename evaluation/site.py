@@ -13,7 +13,7 @@ from ..models.decisions.thresholds import is_enough
 from ..models.recognisers.interface import Voiceprints
 from ..models.scoring.calibration import ANCHOR_RATES, Scores
 from ..models.scoring.gallery import ALL_FEEDS
-from ..models.scoring.site import Site, cohort_level
+from ..models.scoring.site import Site
 from .datasets import Dataset
 from .results import Results
 from .trials import Bench, Test, gallery_of
@@ -22,7 +22,8 @@ LEAST_SPEAKERS = 16
 LEAST_TESTS = 48
 
 _MOST_COHORT = 100
-_MOST_LOOSENING = 0.5  # decades
+# In decades. A test's own speaker is among the others here, and hides how high a stranger would score.
+_MOST_LOOSENING = 0.2
 _HALF_TRUSTED = 30  # speakers. With few, the fit stays near the model's own, unless it asks for more caution
 
 
@@ -33,20 +34,14 @@ class Fitted:
     after: Results
 
 
-def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
-    """`scores` is [trials, speakers], `owners` each trial's true column, and `cohort` the cohort's."""
+def _fit(scores: Scores, owners: Ints) -> Site:
+    """`scores` is [trials, speakers], and `owners` has each trial's true column."""
     is_target = owners[:, None] == np.arange(scores.llr.shape[1])
-    level = cohort_level(scores[:, cohort])
-    # How far the high impostor scores move with the cohort's.
-    high = np.nanquantile(np.where(is_target, np.nan, scores.far_decades), 0.9, 1)
-    weight = np.cov(level, high)[0, 1] / (level.var(ddof=1) + 1e-9)
     trust = is_target.shape[1] / (is_target.shape[1] + _HALF_TRUSTED)
-    site = Site(float(trust * np.clip(weight, 0, 1)), float(level.mean()))
-    centred = site.adjust(scores[:, np.r_[: is_target.shape[1], cohort]], is_target.shape[1])
 
     # A few people say little about the tail, so take a cautious draw of them.
     random, trials = np.random.default_rng(0), [owners == owner for owner in np.unique(owners)]
-    impostors = [centred.far_decades[rows][~is_target[rows]] for rows in trials]
+    impostors = [scores.far_decades[rows][~is_target[rows]] for rows in trials]
     draws = random.integers(len(impostors), size=(50, len(impostors)))
     tails = [
         np.quantile(np.concatenate([impostors[at] for at in draw]), 1 - ANCHOR_RATES[0]) for draw in draws
@@ -55,12 +50,12 @@ def _fit(scores: Scores, owners: Ints, cohort: Ints) -> Site:
 
     # The penalty keeps the slope finite when the site's voices are all told apart.
     regression = LogisticRegression(alpha=is_target.size / 100, class_weight="balanced")
-    regression.fit(centred.llr.reshape(-1, 1), is_target.ravel())
+    regression.fit(scores.llr.reshape(-1, 1), is_target.ravel())
     slope = 1 + trust * (float(np.clip(regression.coef_[0, 0], 0.05, 1.5)) - 1)
     # The score at which the site's evidence is even.
     offset = slope * float(regression.intercept_[0] / max(regression.coef_[0, 0], 0.05))
     offset *= trust if offset > 0 else 1
-    return replace(site, far_shift=float(shift), slope=slope, offset=offset)
+    return Site(float(shift), slope, offset)
 
 
 def _fit_on(people: Sequence[str], tests: Sequence[Test], dataset: Dataset) -> tuple[Site, list[str]]:
@@ -78,9 +73,7 @@ def _fit_on(people: Sequence[str], tests: Sequence[Test], dataset: Dataset) -> t
         raise SpeakerdError("too few of the test recordings hold speech")
     scores = Scores(*(np.array([getattr(each, name) for each, _ in trials]) for name in Scores.__slots__))
     cohort = np.unique(np.linspace(0, len(people) - 1, _MOST_COHORT).astype(np.intp))
-    return _fit(scores, np.array([owner for _, owner in trials]), cohort), [
-        people[at] for at in cohort.tolist()
-    ]
+    return _fit(scores, np.array([owner for _, owner in trials])), [people[at] for at in cohort.tolist()]
 
 
 def _check_size(people: Sequence[str], dataset: Dataset) -> None:
@@ -105,7 +98,7 @@ def fit_site(dataset: Dataset, bench: Bench) -> Fitted:
         files = [test.file for test in tests if dataset.people[test.file] not in fitted_on]
         before += bench.test(files, gallery_of({name: voiceprints[name] for name in held_out}))
         both = gallery_of({name: voiceprints[name] for name in (*held_out, *cohort)})
-        sites = {ALL_FEEDS: (site, range(len(held_out), len(both.speakers)))}
+        sites = {ALL_FEEDS: (site, {name: row for row, name in enumerate(cohort, len(held_out))})}
         after += bench.test(files, replace(both, speakers=held_out, sites=sites))
 
     site, cohort = _fit_on(people, tests, dataset)

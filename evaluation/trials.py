@@ -15,13 +15,14 @@ from ..dsp.cutter import Cut
 from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
 from ..models.bank.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
 from ..models.bank.voiceprints import voiceprint_of
+from ..models.decisions.decider import DecisionPoint
 from ..models.parallel import Track, in_parallel
 from ..models.recognisers.interface import Voiceprints
 from ..models.recognisers.multicondition import in_condition
 from ..models.recognisers.quality import FRAMES
 from ..models.scoring.gallery import Gallery
 from ..models.scoring.model import Model
-from ..models.scoring.queries import ScoredSpeech
+from ..models.scoring.queries import Query, ScoredSpeech
 from ..models.scoring.scorer import Scorer
 from ..models.streaming.files import Report, run_reports
 from .datasets import Dataset
@@ -58,7 +59,7 @@ class Degradation:
 class Test(Report):
     def __init__(self, file: Path, scorer: Scorer) -> None:
         super().__init__(scorer, every_claim=True)
-        self.file, self.stages = file, list[Floats]()
+        self.file, self.stages = file, list[Query]()
         self.early: list[ScoredSpeech] = []  # for as many of SECONDS as it has speech
 
     def on_chunk(self, cut: Cut, chunk: Floats) -> None:
@@ -67,7 +68,15 @@ class Test(Report):
             return
         for seconds in SECONDS[len(self.stages) :][:1]:
             if not cut.more_follows and self.total[FRAMES] > seconds * FRAMES_PER_SECOND - CHUNK_FRAMES / 2:
-                self.stages.append(self.total.copy())
+                self.stages.append(self.query_for(self.total.copy(), self.embedding))
+
+    def on_decision(self, point: DecisionPoint) -> None:
+        """The neural model hears speech only at the decision point after it."""
+        super().on_decision(point)
+        if self.stages and self.total is not None and (embedding := self.embedding):
+            (segment,) = self.stages[-1].scored
+            if segment.frames == self.total[FRAMES]:
+                self.stages[-1].embeddings = {segment: embedding}
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Bench:
                 clips = [speech.clip for each in recordings if (speech := prepare(each, self.model))]
                 if sum(clip.speech_s for clip in clips) < LEAST_SPEECH_S:
                     raise SpeakerdError(f"under {LEAST_SPEECH_S:.0f} s of speech")
-                return np.frombuffer(voiceprint_of(clips, self.model), self.model.recogniser.voiceprint)
+                return np.frombuffer(voiceprint_of(clips, self.model), self.model.voiceprint)
             except SpeakerdError as error:
                 return SpeakerdError(f"{name} was not enrolled: {error}")
 
@@ -113,7 +122,7 @@ class Bench:
                 tests, [map(self.degradation, read_pieces(each.file, self.channel)) for each in tests], scorer
             )
             for each in tests:
-                each.early = scorer.score([each.query_for(stage) for stage in each.stages])
+                each.early = scorer.score(each.stages)
                 each.stages.clear()
                 each.total = None
             return tests

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 
 from ..config.errors import SpeakerdError
 from ..config.loading import load_settings
-from ..config.messages import Claim, Verification, speaker_id
+from ..config.messages import Verification, checked_claim, speaker_id
 from ..config.settings import FeedRules, Settings
 from ..config.topics import check_level
 from ..dsp.audio.files import Recording
@@ -199,10 +199,11 @@ class Bank:
         rate: int | None = None,
         channel: int | None = None,
         feed: str = "file",
+        false_accept_rate: float | None = None,
     ) -> Verification:
         """The final answer to a claim on a recording. Only the decision `accept` means yes."""
         scorer, channel = self.scorer(), self._channel(feed, channel)
-        report = Report(scorer, feed, claim=Claim(speaker_id(speaker)))
+        report = Report(scorer, feed, claim=checked_claim(speaker, None, false_accept_rate))
         run_reports([report], [pieces_of(as_source(audio, rate, channel), channel)], scorer)
         return _raised(report.error or report.verification)
 

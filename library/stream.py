@@ -7,7 +7,7 @@ from collections.abc import Buffer
 import numpy as np
 
 from ..config.errors import SpeakerdError
-from ..config.messages import Claim, Message, speaker_id
+from ..config.messages import Message, checked_claim
 from ..dsp.audio.channels import ChannelChooser
 from ..dsp.audio.pcm import AudioFormat
 from ..models.decisions.outbox import Address
@@ -53,9 +53,11 @@ class Stream:
             self._session.inbox.miss(array.size / source.rate, "audio_refused")
             raise SpeakerdError(f"cannot use the array: {error}") from None
 
-    def claim(self, speaker: str, request_id: str | None = None) -> list[Message]:
+    def claim(
+        self, speaker: str, request_id: str | None = None, *, false_accept_rate: float | None = None
+    ) -> list[Message]:
         """Ask whether the voice is this speaker's. The first answer rests on the speech so far."""
-        self._open_inbox().put(Claim(speaker_id(speaker), request_id))
+        self._open_inbox().put(checked_claim(speaker, request_id, false_accept_rate))
         return self._work()
 
     def end_turn(self) -> list[Message]:

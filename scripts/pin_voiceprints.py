@@ -23,7 +23,7 @@ from speakerd.models.scoring.model_id import PIN, code_digest
 from speakerd.models.scoring.scorer import Scorer
 from speakerd.models.streaming.files import recognise
 
-VOICES = Path(__file__).parents[1] / "cli/voices"
+VOICES = Path(__file__).parents[1] / "models/shipped/voices"
 PINNED = Path(__file__).with_name("pinned_voiceprints.npz")
 TOLERANCE = 0.02  # well over what another processor's rounding does to an LLR
 
@@ -40,7 +40,7 @@ def voices(use: str) -> list[Recording]:
 
 
 def scores(voiceprints: np.ndarray, model: Model, settings: Settings) -> np.ndarray:
-    records = voiceprints.view(model.recogniser.voiceprint)[:, 0]
+    records = voiceprints.view(model.voiceprint)[:, 0]
     scorer = Scorer(model, Gallery(["a", "b", "c"], records), settings)
     wholes = [each.whole for each in recognise(voices("call"), scorer) if each.whole]
     return np.array([(each.scores.llr, each.scores.far_decades) for each in wholes])

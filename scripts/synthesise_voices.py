@@ -1,4 +1,4 @@
-"""Makes the demo's synthetic voices in cli/voices/. Needs flite (Debian: apt install flite)."""
+"""Makes the demo's synthetic voices in models/shipped/voices/. Needs flite (Debian: apt install flite)."""
 
 import subprocess
 import tempfile
@@ -25,7 +25,7 @@ CALLS = {
     "one to a different address. It is rather urgent, as I travel tomorrow.",
 }
 STRANGER = "kal16"
-FOLDER = Path(__file__).parent.parent / "cli" / "voices"
+FOLDER = Path(__file__).parent.parent / "models/shipped/voices"
 
 
 def synthesise(voice: str, text: str, target: Path) -> None:

@@ -13,7 +13,7 @@ from speakerd.library.bank import Bank
 from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port
 from support.speech import VOICES, People, scorer_for
 
-CORPUS = os.environ.get("SPEAKERD_CORPUS")
+CORPUS, NEURAL_MODEL = os.environ.get("SPEAKERD_CORPUS"), os.environ.get("SPEAKERD_NEURAL_MODEL")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,6 +40,13 @@ def corpus():
     if not CORPUS or not Path(CORPUS, "dev").is_dir():
         pytest.skip("needs real speech: set SPEAKERD_CORPUS (docs/model.md)")
     return Path(CORPUS).resolve()
+
+
+@pytest.fixture(scope="session")
+def neural_model():
+    if not NEURAL_MODEL or not Path(NEURAL_MODEL).is_file():
+        pytest.skip("needs CAM++: set SPEAKERD_NEURAL_MODEL (docs/neural.md)")
+    return Path(NEURAL_MODEL).resolve()
 
 
 @pytest.fixture(scope="session")

@@ -15,12 +15,12 @@ from ...dsp import degrade
 from ...dsp.audio.files import Recording, read_recording
 from ...dsp.types import NARROW_RATE
 from ...library.bank import Bank
+from ...models.scoring.neural_model import VOICES
 from ..board import live_board
 from ..files.enroll import enroll_speakers
 from ..terminal import say
 from .live import Call, place_calls
 
-VOICES = Path(__file__).parents[1] / "voices"
 ENROLLED = ("awb", "rms", "slt")
 
 

@@ -20,6 +20,8 @@ from ...daemon.feeds import microphone
 from ...models.bank.store import Store
 from ...models.bank.voiceprints import read_gallery
 from ...models.scoring.model import load_model
+from ...models.scoring.neural_model import load_neural_model
+from ..model.advice import UNCALIBRATED, advice
 from ..terminal import say
 
 _PATIENCE_S = 3
@@ -41,6 +43,12 @@ def _bank(settings: Settings) -> str:
                 f"nobody is in {rules.group!r}, the group of feed {feed}; see `speakerd bank group`"
             )
     return f"{counted(len(speakers), 'speaker')} in {bank.name}, model {model.id}"
+
+
+def _neural_model(settings: Settings) -> str:
+    if not (file := settings.neural_file):
+        return f"none; {tip}" if (tip := advice(settings)) else "not used"
+    return f"CAM++, from {file}" if load_neural_model(file).is_calibrated else f"{file}; {UNCALIBRATED}"
 
 
 async def _microphone(device: str, settings: Settings) -> str:
@@ -105,6 +113,7 @@ def examine(flags: dict[str, Any]) -> int:
         return 1
     settings = load_settings(**flags)
     passed = [
+        _check("neural model", partial(_neural_model, settings)),
         _check("bank", partial(_bank, settings)),
         *(_check("microphone", partial(_microphone, device, settings)) for device in settings.mic.values()),
         _check("broker", partial(_broker, settings)) and _check("daemon", partial(_daemon, settings)),

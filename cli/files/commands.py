@@ -22,7 +22,8 @@ lazy from ...config.loading import load_settings
 lazy from ...dsp.audio.files import names_audio
 lazy from ...library.audio import Audio
 lazy from ...library.bank import Bank
-lazy from ..terminal import track
+lazy from ..model.advice import advice
+lazy from ..terminal import say, track
 lazy from .enroll import enroll_speakers, record, speakers_in
 lazy from .recognise import identify_files, verify_file
 
@@ -60,7 +61,10 @@ def enroll(
         if mic is not None:
             recording = record(str(speaker), mic, channel, opened.settings)
             speakers, rate = {str(speaker): [recording.samples]}, recording.rate
-        return enroll_speakers(opened, speakers, rate=rate, channel=channel, replace=replace, groups=groups)
+        status = enroll_speakers(opened, speakers, rate=rate, channel=channel, replace=replace, groups=groups)
+    if not status and (tip := advice(opened.settings)):
+        say(f"tip: {tip}")
+    return status
 
 
 @command("identify --json calls/")

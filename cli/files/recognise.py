@@ -8,7 +8,7 @@ from ...config.errors import SpeakerdError
 from ...dsp.audio.files import expand_folders
 from ...library.bank import Bank
 from ...models.streaming.files import Recognition
-from ..board import describe
+from ..board import describe, explanation
 from ..terminal import complain, say, say_json
 lazy from ...evaluation.timeline import draw_timeline
 
@@ -16,8 +16,9 @@ _ONLY_WITH_ALL_SCORES = ("scores", "named", "accepted", "verified")
 
 
 def _print(file: Path, result: Recognition) -> None:
-    score = "" if result.score is None else f"score {result.score:.1f}, "
-    say(f"{file}: {result.speaker or result.decision} ({score}{result.speech_s:.1f} s of speech)")
+    details = [] if result.score is None else [f"score {result.score:.1f}"]
+    details += [f"{result.speech_s:.1f} s of speech", *explanation(result)]
+    say(f"{file}: {result.speaker or result.decision} ({', '.join(details)})")
     if len({turn.speaker for turn in result.turns}) > 1:
         for turn in result.turns:
             say(f"  {turn.start_s:6.1f} to {turn.end_s:6.1f} s  {describe(turn)}")

@@ -145,12 +145,13 @@ def add_speech(
 
 def find_twin(speaker: str, clips: Sequence[Clip], scorer: Scorer, among: Candidates) -> str | None:
     """Another speaker whom this one's speech would be taken for."""
-    if not clips or not among.index.keys() - {speaker}:
+    among = among.without(speaker)  # or their own high score would pass for the site's
+    if not clips or not among.speakers:
         return None
     rows = [scorer.recogniser.hear(each.samples, each.rate) for each in map(Clip.recording, clips)]
     (speech,) = scorer.score([whole_query(np.sum(rows, 0), among)])
     others = zip(speech.scores.far_decades.tolist(), speech.candidates.speakers, strict=True)
-    far_decades, nearest = max((pair for pair in others if pair[1] != speaker), default=(0, None))
+    far_decades, nearest = max(others)
     return nearest if speech.is_scored and 10**-far_decades * len(among.speakers) < _TWIN_RATE else None
 
 

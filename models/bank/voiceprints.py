@@ -36,7 +36,7 @@ def remake_voiceprints(store: Store, model: Model, speakers: Sequence[str], trac
 
 def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> Gallery:
     """Only what has changed since `former` is fetched."""
-    layout = model.recogniser.voiceprint
+    layout = model.voiceprint
     with store.database.transaction(write=False):
         checksums, stored_sites = store.checksums(model.id), store.sites(model.id)
         speakers = sorted(checksums)
@@ -53,8 +53,8 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
                 row[:] = np.frombuffer(data, np.uint8)
             sites, start = {}, len(speakers)
             for feed, stored in stored_sites.items():
-                cohort = range(start, start + len(stored.cohort))
-                sites[feed], start = (Site.from_json(stored.fit), cohort), cohort.stop
+                cohort = {name: row for row, name in enumerate(stored.cohort, start)}
+                sites[feed], start = (Site.from_json(stored.fit), cohort), start + len(cohort)
         except (ValueError, TypeError, KeyError) as error:
             raise SpeakerdError(f"{store.name} is damaged; restore it from an export or a backup") from error
         lacking = [speaker for speaker in store.ids() if speaker not in checksums]

@@ -26,7 +26,7 @@ class Attempts:
     """
 
     def __init__(self, false_accept_rate: float) -> None:
-        self._rate = false_accept_rate
+        self.rate = false_accept_rate
         self._names: dict[str | None, float] = {}  # with the frame until which each counts
         self._failed_voices: Any = 0.0  # that were never accepted, each fading since it ended
         self._faded_until = 0
@@ -66,7 +66,9 @@ class Attempts:
         if recent:
             self._is_doubted = recent.scores.llr[at] < doubt_threshold(recent, self._is_doubted)
         scores = voice.scores[at]
-        thresholds = accept_thresholds(scores, self._rate * self.share(name, now), self.is_accepted)
+        thresholds = accept_thresholds(
+            scores, voice.frames, self.rate * self.share(name, now), self.is_accepted
+        )
         self.is_accepted = (scores.llr >= thresholds) & ~self._is_doubted
         self._has_failed = ~self.is_accepted & (self._has_failed | (not self._is_judged))
         self._is_judged = True

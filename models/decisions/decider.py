@@ -12,6 +12,7 @@ from .identification import Identifier
 from .outbox import Outbox, Span
 from .presence import Lifetime
 from .speaker_change import VoiceTracker
+from .thresholds import accept_rate, name_rate
 from .verification import EveryClaim, Verifier
 
 # Both trade speed of answer against cost, and were chosen by hand.
@@ -34,8 +35,9 @@ class Decider:
         self.candidates, self._gives_names = candidates, gives_names
         self.tracker, self.lifetime = VoiceTracker(), Lifetime()
         self.identifier = Identifier(outbox, settings.false_name_rate)
-        self.verifier = Verifier(outbox, settings.false_accept_rate)
+        self.verifier = Verifier(outbox, settings.false_accept_rate, gives_names=gives_names)
         self.every_claim: EveryClaim | None = None
+        self._false_name_rate = settings.false_name_rate
         self._now = 0  # the stream's position
         self._decided_at = 0  # in frames of speech
         self._searched_frames = 0.0  # the turn's length when the bank was last searched
@@ -62,6 +64,17 @@ class Decider:
         is_urgent = turn.frames <= _EARLY_TURN_FRAMES or self.tracker.recent.start < self._decided_at
         interval = FRAMES_PER_SECOND * (1 if is_urgent else 2)
         return turn.frames > 0 and (ends_turn or turn.stop - self._decided_at >= interval)
+
+    @property
+    def judged_segments(self) -> list[Segment]:
+        """Those on which a name or a verdict rests."""
+        return [self.tracker.turn, self.tracker.voice] if self._gives_names else [self.tracker.voice]
+
+    @property
+    def strictest_rate(self) -> float:
+        """The lowest false-accept rate that a decision point may spend on one speaker."""
+        for_name = name_rate(self._false_name_rate, len(self.candidates.speakers)) if self._gives_names else 1
+        return float(min(for_name, accept_rate(self.verifier.attempts.rate)))
 
     @property
     def _must_search(self) -> bool:

@@ -5,7 +5,7 @@ from ...dsp.types import FRAMES_PER_SECOND
 from ..scoring.gallery import Candidates
 from ..scoring.queries import ScoredSpeech
 from .outbox import Outbox, Span
-from .thresholds import Naming, name_speaker
+from .thresholds import Naming, name_rate, name_speaker
 
 # These three were chosen by hand, on conversations joined from the dev speakers' recordings.
 _HALF_LIFE_FRAMES = 120 * FRAMES_PER_SECOND  # with which earlier turns stop raising the threshold
@@ -34,7 +34,7 @@ class Identifier:
     ) -> Naming:
         def rate_for(speaker: str) -> float:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
-            return self._rate / enrolled / chances
+            return name_rate(self._rate, enrolled) / chances
 
         return name_speaker(speech, rate_for, held, recent, self.last_named)
 
@@ -71,9 +71,9 @@ class Identifier:
     def restrict_to(self, known: Candidates) -> None:
         """The bank has changed, and nobody who has left it may be named again."""
         naming, span = self._settled
-        mentioned = {naming.speaker, naming.runner_up and naming.runner_up.speaker}
+        mentioned = {naming.candidate, naming.runner_up and naming.runner_up.speaker}
         if any(speaker and speaker not in known.index for speaker in mentioned):
-            self._settled = (Naming("unknown"), span)
+            self._settled = (Naming("unknown", reason="forgotten"), span)
 
     def abandon(self) -> None:
         if self._naming:

@@ -65,9 +65,14 @@ class VoiceTracker:
 
     @property
     def positions(self) -> dict[Segment, range]:
-        """Where those segments lie in the stream."""
-        marks, now = (self._recent, self._turn, self._voice), self._now
-        return {Segment(mark.frames, now.frames): range(mark.position, now.position) for mark in marks}
+        """Where each of the four segments lies in the stream."""
+        ends = [
+            (self._voice, self._recent),
+            *((mark, self._now) for mark in (self._recent, self._turn, self._voice)),
+        ]
+        return {
+            Segment(start.frames, stop.frames): range(start.position, stop.position) for start, stop in ends
+        }
 
     @property
     def recent_start(self) -> int:

@@ -6,24 +6,29 @@ No command fits the constants here. They were chosen by hand on the dev speakers
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...config.messages import IdentificationDecision, RunnerUp, VerificationDecision
-from ...dsp.types import Floats, Mask
+from ...dsp.types import FRAMES_PER_SECOND, Floats, Mask
 from ..recognisers.quality import SPEECH_SUM, is_speech
 from ..scoring.calibration import Scores
 from ..scoring.queries import ScoredSpeech
 
 LEAST_FRAMES = 30
 
-# A stream has many decision points, so each gets only a share of the error rate. Successive scores are so
-# strongly correlated that the same shares held for calls of 1.5 s and of two minutes.
-_ACCEPT_SHARE = 0.14
-_NAME_SHARE = 0.18
-_HYSTERESIS_DECADES = 0.7  # a decision, once made, survives a dip of this much
+# A stream has many decision points, so each gets only a share of the error rate. The shares can be large,
+# because successive scores are strongly correlated. Past the first 10 s of speech they shrink in proportion
+# to it, so that a long call has little more chance of an error than a short one.
+_ACCEPT_SHARE = 0.52
+_FULL_SHARE_FRAMES = 10 * FRAMES_PER_SECOND
+# A name's share falls as a power of the bank's size, between two bounds. The larger the bank, the further out
+# in the impostors' tail its threshold lies, and the less certain that tail is.
+_NAME_SHARE, _NAME_POWER = 0.68, -0.33
+_LEAST_NAME_SHARE, _MOST_NAME_SHARE = 0.1, 0.45
+_HYSTERESIS_DECADES = 1.3  # a decision, once made, survives a dip of this much
 
 # All of these are LLRs.
 _LEAST_LLR = 0.5  # however lenient the error rate, the speech must favour the speaker
@@ -33,6 +38,10 @@ _LEAD_OVER_LAST_NAMED = 6.0  # whoever was named in the last turn is likely to b
 _DOUBT_LLR = 1.0  # recent speech that scores under this puts a decision in doubt
 _MOST_CONTINUITY = 2.5  # that limit drops by up to this, when the recent speech matches the voice before it
 _CLEARING_LLR = 1.5  # a doubt lasts until recent speech scores over this
+_SURE_DECADES, _SURE_LEAD = (
+    1.0,
+    4.0,
+)  # past the threshold and the runner-up by this, more speech changes nothing
 
 
 def is_enough(speech: ScoredSpeech) -> bool:
@@ -52,15 +61,41 @@ def _is_doubted(speaker: str, recent: ScoredSpeech) -> bool:
     return at is not None and bool(recent.scores.llr[at] < doubt_threshold(recent, was_doubted=False))
 
 
-def _threshold(scores: Scores, rate: Any, is_held: Mask | bool) -> Floats:
-    """The LLR at which one decision's false-accept rate is `rate`."""
+def _threshold(scores: Scores, frames: float, rate: Any, is_held: Mask | bool) -> Floats:
+    """The LLR that a decision on so many frames of speech needs, if an early one may err at `rate`."""
+    rate = rate * min(_FULL_SHARE_FRAMES / frames, 1)
     needed = -np.log10(rate, dtype=np.float32) - _HYSTERESIS_DECADES * is_held
     threshold: Floats = scores.llr + (needed - scores.far_decades) * scores.llr_per_decade
     return np.maximum(threshold, _LEAST_LLR)
 
 
-def accept_thresholds(scores: Scores, rate: Any, accepted: Mask | bool) -> Floats:
-    return _threshold(scores, rate * _ACCEPT_SHARE, accepted)
+def accept_thresholds(scores: Scores, frames: float, rate: Any, accepted: Mask | bool) -> Floats:
+    return _threshold(scores, frames, accept_rate(rate), accepted)
+
+
+def is_beyond_doubt(speech: ScoredSpeech, rate: float, decades: float = _SURE_DECADES) -> bool:
+    """Whether the best speaker would be named and accepted, at this rate for a decision point, with ease."""
+    llrs = speech.scores.llr
+    best, *others = llrs.argsort()[:-3:-1].tolist()
+    threshold = _threshold(speech.scores[best], speech.frames, rate / 10**decades, is_held=False)
+    return bool(llrs[best] >= max(threshold, _SURE_LEAD + max(llrs[others], default=0)))
+
+
+def is_nobody(speech: ScoredSpeech) -> bool:
+    """Whether every claim would be rejected, with room to spare."""
+    return bool(speech.scores.llr.max() <= 2 * _REJECT_LLR)
+
+
+def name_rate(false_name_rate: float, enrolled: int) -> float:
+    """The false-accept rate that one decision point may spend on naming one speaker."""
+    enrolled = max(enrolled, 1)
+    share = min(max(_NAME_SHARE * math.pow(enrolled, _NAME_POWER), _LEAST_NAME_SHARE), _MOST_NAME_SHARE)
+    return false_name_rate / enrolled * share
+
+
+def accept_rate(false_accept_rate: Any) -> Any:
+    """The false-accept rate that one decision point may spend on a claim."""
+    return false_accept_rate * _ACCEPT_SHARE
 
 
 def verdict(llr: float, threshold: float) -> VerificationDecision:
@@ -73,6 +108,12 @@ class Naming:
     speaker: str | None = None
     score: float | None = None
     runner_up: RunnerUp | None = None
+    candidate: str | None = None  # the best speaker, named or not
+    threshold: float | None = None
+    reason: str | None = None  # why they were not named
+
+    def withheld(self, reason: str) -> Naming:
+        return replace(self, decision="unknown", speaker=None, reason=reason)
 
 
 def name_speaker(
@@ -91,17 +132,20 @@ def name_speaker(
     if not is_enough(speech):
         return Naming("not_enough_speech")
     if not speakers:
-        return Naming("unknown")
+        return Naming("unknown", reason="nobody_enrolled")
     best, *others = llrs.argsort()[:-3:-1].tolist()
     speaker, score = speakers[best], round(float(llrs[best]), 3)
     runner_up = RunnerUp(speakers[others[0]], round(float(llrs[others[0]]), 3)) if others else None
     is_change = last_named is not None and speaker not in (last_named, held)
     rival = speech.candidates.index.get(str(last_named)) if is_change else None
-    if (
-        score >= _threshold(speech.scores[best], rate_for(speaker) * _NAME_SHARE, speaker == held)
-        and (runner_up is None or score - runner_up.score >= _LEAD_OVER_RUNNER_UP)
-        and (rival is None or score - llrs[rival] >= _LEAD_OVER_LAST_NAMED)
-        and not (recent and _is_doubted(speaker, recent))
-    ):
-        return Naming("identified", speaker, score, runner_up)
-    return Naming("unknown", None, score, runner_up)
+    threshold = float(_threshold(speech.scores[best], speech.frames, rate_for(speaker), speaker == held))
+    naming = Naming("identified", speaker, score, runner_up, speaker, round(threshold, 3))
+    if score < threshold:
+        return naming.withheld("below_threshold")
+    if runner_up and score - runner_up.score < _LEAD_OVER_RUNNER_UP:
+        return naming.withheld("close_runner_up")
+    if rival is not None and score - llrs[rival] < _LEAD_OVER_LAST_NAMED:
+        return naming.withheld("may_be_last_speaker")
+    if recent and _is_doubted(speaker, recent):
+        return naming.withheld("recent_speech_differs")
+    return naming

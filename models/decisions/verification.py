@@ -19,10 +19,12 @@ class _Answer:
     score: float | None = None
     threshold: float | None = None
     reason: str | None = None
+    candidate: str | None = None
 
 
 class Verifier:
-    def __init__(self, outbox: Outbox, false_accept_rate: float) -> None:
+    def __init__(self, outbox: Outbox, false_accept_rate: float, *, gives_names: bool) -> None:
+        self._most_rate, self._gives_names = false_accept_rate, gives_names
         self._outbox, self.attempts = outbox, Attempts(false_accept_rate)
         self.claim: Claim | None = None
         self._is_answered = False
@@ -41,7 +43,10 @@ class Verifier:
                 self._send(final=True)
             self._answer = None
             self.attempts.start_claim()
-        self.claim, self._is_answered = claim, False
+        rate = min(claim.false_accept_rate or self._most_rate, self._most_rate)
+        if rate < self.attempts.rate:
+            self.attempts.is_accepted = False  # an accept at the former rate must not ease the stricter one
+        self.claim, self._is_answered, self.attempts.rate = claim, False, rate
 
     def change_speaker(self, span: Span) -> None:
         self._span = span
@@ -78,7 +83,9 @@ class Verifier:
             decision, reason = "inconclusive", "recent_speech_differs"
         elif decision != "accept" and self._is_accepted:
             reason = "score_fell"
-        return _Answer(decision, round(llr, 3), round(threshold, 3), reason)
+        is_explained = decision == "inconclusive" and self._gives_names
+        candidate = voice.candidates.speakers[int(voice.scores.llr.argmax())] if is_explained else None
+        return _Answer(decision, round(llr, 3), round(threshold, 3), reason, candidate)
 
     def _tell(self, answer: _Answer) -> None:
         before, self._answer = self._answer, answer
@@ -97,7 +104,10 @@ class Verifier:
     def _send(self, *, final: bool) -> None:
         if self.claim and self._answer:
             claim = {"claim": self.claim.speaker, "request_id": self.claim.request_id}
-            self._outbox.decide(Verification, self._span, final=final, **claim, **vars(self._answer))
+            answer = self._answer
+            if answer.decision == "inconclusive" and not answer.reason:
+                answer = replace(answer, reason="below_threshold")
+            self._outbox.decide(Verification, self._span, final=final, **claim, **vars(answer))
 
 
 class EveryClaim:

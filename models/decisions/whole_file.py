@@ -6,7 +6,7 @@ import numpy as np
 
 from ..scoring.queries import ScoredSpeech
 from .decider import DecisionPoint
-from .thresholds import Naming, is_enough, name_speaker
+from .thresholds import Naming, is_enough, name_rate, name_speaker
 
 # Chosen on the dev speakers, joined with strangers and alone.
 _OTHER_VOICE_LLR, _OTHER_VOICE_DROP = 2.0, 5.0  # another voice scores under this, and so far under the best
@@ -24,12 +24,14 @@ def _holds_another_voice(pieces: Iterable[ScoredSpeech], speaker: str) -> bool:
         ]
     )
     is_other = llrs < min(_OTHER_VOICE_LLR, llrs.max(initial=-np.inf) - _OTHER_VOICE_DROP)
+    # The neural model was asked about every stretch that the GMM suspected.
+    is_other &= np.array([not each.is_provisional for each in pieces], bool)
     return bool(frames[is_other].sum() >= max(_OTHER_VOICE_FRAMES, _OTHER_VOICE_SHARE * frames.sum()))
 
 
 class FileVerdict:
     def __init__(self, false_name_rate: float, enrolled: int) -> None:
-        self._rate_each = false_name_rate / max(enrolled, 1)
+        self._rate_each = name_rate(false_name_rate, enrolled)
         self._stretches: dict[int, ScoredSpeech] = {}  # by their start
         self._turns: list[ScoredSpeech] = []
 
@@ -49,5 +51,5 @@ class FileVerdict:
         if len(named) > 1 or (
             naming.speaker and any(_holds_another_voice(each, naming.speaker) for each in divisions)
         ):
-            return Naming("unknown", None, naming.score, naming.runner_up)
+            return naming.withheld("several_voices") if naming.candidate else naming
         return naming

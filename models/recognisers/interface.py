@@ -18,8 +18,7 @@ type Voiceprints = np.ndarray  # of records, laid out as the recogniser's `voice
 
 
 def voiceprint_layout(*fields: Any) -> np.dtype:
-    """A recogniser leaves `place` at 0. `Model.enrol` fills it in, for telephone and for wideband calls."""
-    return np.dtype([("quality", "<f4", QUALITY), ("place", "<f4", 2), *fields])
+    return np.dtype([("quality", "<f4", QUALITY), *fields])
 
 
 def subset(array: np.ndarray, indices: Ints) -> np.ndarray:
@@ -47,9 +46,13 @@ class Probe(ABC):
     def similarity(self, pairs: Ints) -> Floats:
         """How alike the voices are in [pairs, 2] of rows."""
 
-    def in_common(self, rows: Ints, columns: Ints, places: Floats) -> Floats:
-        """[rows, columns]: how much of those `places` the speech shares. All, unless it can be told."""
-        return places
+    def shared_channel(self, rows: Ints, columns: Ints) -> Floats | float:
+        """From 0 to 1: how much of each enrolment's channel the speech shares. All, unless it can be told."""
+        return 1
+
+    def shared_sounds(self, rows: Ints, columns: Ints) -> Floats | float:
+        """How far the speech shares each enrolment's unusual mix of sounds, as the same words do."""
+        return 0
 
     def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
         """[rows, count]: the columns that are likely to score highest."""

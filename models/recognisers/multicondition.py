@@ -141,7 +141,7 @@ class Multicondition(Recogniser):
         if max(map(len, conditions)) <= 4 * GAUSSIANS:
             conditions[0] = np.concatenate([heard(clip, CLEAN_DB) for clip in clips])
         sums = sum(quality(speech_chunks(clip.samples, clip.rate, self.gate)).sum(0) for clip in clips)
-        return np.array((sums, 0, fit_speaker(conditions, pooled=self._pooled)), self.voiceprint)
+        return np.array((sums, fit_speaker(conditions, pooled=self._pooled)), self.voiceprint)
 
     def load(self, voiceprints: Voiceprints) -> None:
         self._bank = Mixtures(voiceprints["mixture"])

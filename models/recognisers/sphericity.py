@@ -89,7 +89,7 @@ class Sphericity(Recogniser):
         ]
         models = with_inverses(self.matrices(np.array([sum(by_phone), heard.sum(0)])))
         chosen = [nearest(model[None], cohort)[0] for model, cohort in zip(models, self.cohorts, strict=True)]
-        return np.array((heard.sum(0)[:QUALITY], 0, models, chosen), self.voiceprint)
+        return np.array((heard.sum(0)[:QUALITY], models, chosen), self.voiceprint)
 
     def load(self, voiceprints: Voiceprints) -> None:
         self.voiceprints = voiceprints

@@ -1,24 +1,35 @@
 """Turns raw scores into log-likelihood ratios (LLRs), and into the false-accept rate at each.
 
 Each parameter is a linear function of the trial: how much speech there is, how noisy it is, how good
-the enrolment was and which bands the two share. `speakerd train` fits them on the dev speakers.
+the enrolment was and which bands the two share. The bank then corrects them for the site.
+ `speakerd train` fits them on the dev speakers.
 """
 
+import json
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ...dsp.types import FRAMES_PER_SECOND, Floats
+from ...dsp.types import FRAMES_PER_SECOND, Floats, Mask
+from ..recognisers.exposure import CHANNEL
 from ..recognisers.quality import FRAMES, SNR_SUM, is_wide
+from .normalisation import Normalisation
 
 # The raw scores at these two false-accept rates are fitted, and the tail is a line through them.
 ANCHOR_RATES = (1e-2, 1e-3)
 
-# Chosen by hand, on the dev speakers in simulated shared channels.
-_MOST_SHIFT_BREVITY = 0.5  # that of 4 s; in less speech a channel shifts impostors less, but is hard to hear
-_NARROW_SHIFT = 1.25  # the telephone band leaves less of a voice to outweigh the channel
+# The LLR gives up this share of a site's impostor shift, beyond what any bank shows by chance. The rest of
+# the shift is caution, which belongs in the threshold alone. Chosen by hand.
+_LLR_SHARE, _CHANCE_SHIFT = 0.7, 1.5
+# At one spot of an echoing room, impostors' scores also spread wider than the fit shows, once speech is
+# longer than a command. This margin, in decades, comes in over these ranges. Chosen on the dev speakers.
+_ECHO_MARGIN, _ECHO_FRAMES, _ECHO_CUES = 0.6, (120, 160), (0.6, 1.0)
+_COSINE_SCALE = 25  # brings cosines to about the spread of `adapted`'s scores
+
+CUE_TERMS = 3
+_STORED = ("trial", "change", "cue_limits", "cue_weights", "normalisation", "fusion")
 
 # Floors, so that no trial outside the fitted range can turn the order of the scores round.
 _LEAST_DECADE = 0.02
@@ -37,7 +48,20 @@ def stream_terms(quality: Floats) -> Floats:
     brevity, noise, wide = _traits(quality)
     one = np.ones_like(brevity)
     return np.array(
-        [one, brevity, brevity**2, noise, noise * brevity, wide, wide * brevity, one, brevity, one, one],
+        [
+            one,
+            brevity,
+            brevity**2,
+            noise,
+            noise * brevity,
+            wide,
+            wide * brevity,
+            one,
+            brevity,
+            one,
+            one,
+            wide,
+        ],
         np.float32,
     ).T
 
@@ -45,14 +69,40 @@ def stream_terms(quality: Floats) -> Floats:
 def speaker_terms(quality: Floats) -> Floats:
     brevity, noise, wide = _traits(quality)
     one = np.ones_like(brevity)
-    return np.array([one, one, one, one, one, wide, wide, brevity, brevity, noise, wide], np.float32).T
+    return np.array([one, one, one, one, one, wide, wide, brevity, brevity, noise, wide, one], np.float32).T
 
 
-def shift_terms(quality: Floats) -> Floats:
-    """[rows, 2], for the impostor shift. A shared channel raises scores more as speech goes on."""
+def cue_terms(quality: Floats) -> Floats:
+    """[rows, CUE_TERMS]. What impostors share with an enrolment raises their scores more as speech goes on,
+    and more in the telephone band, which leaves less of a voice to outweigh it."""
     brevity, _, wide = _traits(quality)
-    band = np.where(wide, 1, _NARROW_SHIFT)
-    return np.array([band, band * np.minimum(brevity, _MOST_SHIFT_BREVITY)], np.float32).T
+    return np.array([np.ones_like(brevity), np.maximum(0.7 - brevity, 0), ~wide], np.float32).T
+
+
+def fusion_terms(quality: Floats) -> Floats:
+    brevity, noise, wide = _traits(quality)
+    return np.array([np.ones_like(brevity), brevity, noise, wide], np.float32).T
+
+
+def fused(raw: Floats, cosines: Floats, quality: Floats, fusion: Floats) -> Floats:
+    """One raw score from the GMM's and the network's, [rows, ...]. `fusion` gives the GMM's weight."""
+    weight = np.maximum(np.vecdot(fusion_terms(quality), fusion), 0)
+    return np.asarray(_COSINE_SCALE * cosines + (raw.T * weight).T)
+
+
+def cue_strengths(cues: Floats, quality: Floats, limits: Floats) -> Floats:
+    """How far `cues` [CUES, rows, columns] are over those of clean enrolments. An unknown one counts as 0.
+
+    `limits` is [2, CUES, 2]: where each cue begins to count and its unit, in the narrow and the wide band.
+    """
+    origin, unit = limits[:, :, is_wide(quality).astype(np.intp), None]
+    return np.asarray(np.fmax((cues - origin) / unit, 0))
+
+
+def prior_shift(strengths: Floats, terms: Floats, weights: Floats) -> Floats:
+    """In raw scores. The cues often show one and the same thing, so they add as squares."""
+    shifts = strengths * (weights @ terms.T)[..., None]
+    return np.asarray(np.sqrt(np.einsum("crs,crs->rs", shifts, shifts)))
 
 
 def pair_terms(first: Floats, second: Floats) -> Floats:
@@ -77,21 +127,42 @@ class Scores:
 class Calibration:
     trial: Floats  # [4, terms]: the raw scores at the ANCHOR_RATES, then the LLR's slope and offset
     change: Floats  # [2, terms]: the slope and offset of the LLR that two stretches are one voice
-    impostor_shift: Floats  # weights of the `shift_terms`, for a fully shared channel
+    cue_limits: Floats  # for `cue_strengths`
+    cue_weights: Floats  # [CUES, CUE_TERMS]
+    normalisation: Normalisation
+    fusion: Floats  # [fusion terms], if the raw scores are fused with a network's
     margin: float = 0  # decades by which every false-accept rate is overstated, for caution
 
-    def scores(self, raw: Floats, quality: Floats, speakers: Floats, shared: Floats) -> Scores:
-        """`raw` is [rows, speakers], and so is `shared`: how much channel each pair has in common.
+    def scores(
+        self, raw: Floats, quality: Floats, speakers: Floats, cues: Floats, is_reference: Mask
+    ) -> Scores:
+        """`raw` is [rows, speakers], and `speakers` comes from `speaker_terms`.
 
-        `speakers` comes from `speaker_terms`.
+        `is_reference` marks the speakers whose scores show the site.
         """
         common, rare, slope, offset = (stream_terms(quality) * self.trial[:, None]) @ speakers.T
         decade, slope = np.maximum(rare - common, _LEAST_DECADE), np.maximum(slope, _LEAST_SLOPE)
-        # The shift moves the threshold and not the LLR, because its errors would disturb the ranking.
-        common += np.maximum(np.vecdot(shift_terms(quality), self.impostor_shift), 0)[:, None] * shared
         # An exponential tail, which is more cautious than a Gaussian one outside the anchors.
-        far_decades = (raw - common) / decade - (math.log10(ANCHOR_RATES[0]) + self.margin)
-        return Scores(slope * raw + offset, far_decades, slope * decade)
+        excess = (raw - common) / decade
+        strengths = cue_strengths(cues, quality, self.cue_limits)
+        prior = prior_shift(strengths, cue_terms(quality), self.cue_weights) / decade
+        shift = self.normalisation.shift(excess, prior, strengths[CHANNEL], is_reference)
+        # The LLRs of a row all move alike, because the shift's errors would disturb their ranking.
+        site = np.maximum((shift - _CHANCE_SHIFT) * slope * decade, 0).min(1, keepdims=True, initial=np.inf)
+        most = np.interp(quality[:, FRAMES, None], _ECHO_FRAMES, (0, _ECHO_MARGIN)).astype(np.float32)
+        shift += most * ((strengths[CHANNEL] - _ECHO_CUES[0]) / (_ECHO_CUES[1] - _ECHO_CUES[0])).clip(0, 1)
+        far_decades = excess - shift - (math.log10(ANCHOR_RATES[0]) + self.margin)
+        return Scores(slope * raw + offset - _LLR_SHARE * site, far_decades, slope * decade)
+
+    def to_json(self) -> str:
+        stored = {key: np.array(getattr(self, key), float).round(5).tolist() for key in _STORED}
+        return json.dumps(stored) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        stored = json.loads(text)
+        arrays = {key: np.array(stored[key], np.float32) for key in _STORED if key != "normalisation"}
+        return cls(**arrays, normalisation=Normalisation(*stored["normalisation"]))  # type: ignore[arg-type]
 
     def same_voice(self, similarity: Floats, first: Floats, second: Floats) -> Floats:
         # Not `@`: with five terms, OpenBLAS computes on stale memory too, and numpy then warns of NaN.

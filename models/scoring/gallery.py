@@ -1,5 +1,7 @@
 """The enrolled speakers as they are held in memory, and the part of them that one feed may see."""
 
+import heapq
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,25 +9,45 @@ from functools import cached_property
 import numpy as np
 
 from ...config.settings import FeedRules
-from ...dsp.types import Ints
+from ...dsp.types import Ints, Mask
 from ..recognisers.interface import Voiceprints
 from .site import Site
 
 ALL_FEEDS = "+"  # no feed can have this name
 
 
+# With more speakers than the first, a rough search picks the few who are scored exactly, and only a sample of
+# the second size shows the site. Both were set by timing.
+SCORED_IN_FULL = 300
+_REFERENCE_SAMPLE = 24
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The speakers whom some speech is scored against, and the site correction for those scores."""
+    """The speakers whom some speech is scored against, and those whose scores show the site."""
 
     speakers: list[str]
     columns: Ints  # each one's row of the gallery's voiceprints, in rising order
+    reference: Ints  # rows too: these speakers or a sample of them, and any cohort from `speakerd calibrate`
     site: Site | None = None
-    cohort: range = range(0)  # the rows of that site's cohort
 
     @cached_property
     def index(self) -> dict[str, int]:
         return {speaker: at for at, speaker in enumerate(self.speakers)}
+
+    @cached_property
+    def scored(self) -> tuple[Ints, Ints, Mask]:
+        """All the rows to score, where the speakers are among those, and which are the reference."""
+        rows = np.union1d(self.columns, self.reference)
+        is_reference = np.zeros(len(rows), bool)
+        is_reference[rows.searchsorted(self.reference)] = True
+        return rows, rows.searchsorted(self.columns), is_reference
+
+    def without(self, speaker: str) -> Candidates:
+        if (at := self.index.get(speaker)) is None:
+            return self
+        rest = self.subset(set(range(len(self.speakers))) - {at})
+        return replace(rest, reference=self.reference[self.reference != self.columns[at]])
 
     def subset(self, indices: Iterable[int]) -> Candidates:
         rising = sorted(indices)
@@ -40,15 +62,30 @@ class Gallery:
     voiceprints: Voiceprints  # the speakers', then those of each site's cohort
     checksums: Mapping[str, int] = field(default_factory=dict)
     groups: Mapping[str, set[str]] = field(default_factory=dict)
-    sites: Mapping[str, tuple[Site, range]] = field(default_factory=dict)  # by feed, with the cohort's rows
+    sites: Mapping[str, tuple[Site, Mapping[str, int]]] = field(
+        default_factory=dict
+    )  # by feed, with cohort rows
     revision: str = ""
     lacking: Sequence[str] = ()  # speakers who have no voiceprint for this model yet
 
     def candidates(self, rules: FeedRules, site_feed: str) -> Candidates:
         members = set(self.speakers) if rules.group is None else self.groups.get(rules.group, ())
         columns = [column for column, speaker in enumerate(self.speakers) if speaker in members]
-        site, cohort = self.sites.get(site_feed, (None, range(0)))
-        return Candidates([self.speakers[at] for at in columns], np.array(columns, np.intp), site, cohort)
+        speakers, (site, cohort) = (
+            [self.speakers[at] for at in columns],
+            self.sites.get(site_feed, (None, {})),
+        )
+        # A voice that is in the cohort and enrolled too would count against itself.
+        outsiders = [row for name, row in cohort.items() if name not in members]
+        reference = columns
+        if len(columns) > SCORED_IN_FULL:
+            # By a hash of the id, so that the sample hardly changes as people come and go.
+            reference = heapq.nsmallest(
+                _REFERENCE_SAMPLE, columns, lambda at: zlib.crc32(self.speakers[at].encode())
+            )
+        return Candidates(
+            speakers, np.array(columns, np.intp), np.array(reference + outsiders, np.intp), site
+        )
 
     def rows_unchanged(self, checksums: Mapping[str, int]) -> dict[str, int]:
         """The rows of the speakers whose voiceprints still have these checksums."""
@@ -64,5 +101,5 @@ class Gallery:
         columns[: len(self.speakers)] = [unchanged.get(speaker, -1) for speaker in self.speakers]
         for feed, (site, cohort) in former.sites.items():
             if (now := self.sites.get(feed)) and now[0] == site and len(now[1]) == len(cohort):
-                columns[now[1]] = cohort
+                columns[list(now[1].values())] = list(cohort.values())
         return columns

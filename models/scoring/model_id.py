@@ -16,7 +16,6 @@ PIN = ROOT / "models/shipped/code.json"
 _VOICEPRINT_CODE = (
     "dsp/**/*.py",
     "models/recognisers/**/*.py",
-    "models/scoring/model.py",
     "models/bank/clip.py",
     "config/features.py",
 )
@@ -34,6 +33,6 @@ def _code_revision() -> str:
     return str(pin["revision"]) if digest == pin["digest"] else digest
 
 
-def model_id(recogniser: str, files: Iterable[bytes], variant: str, voiceprint_bytes: int) -> str:
-    description = f"{variant} {voiceprint_bytes}{_code_revision()}"
+def model_id(recogniser: str, files: Iterable[bytes], variant: str) -> str:
+    description = f"{variant} {_code_revision()}"
     return f"{recogniser}-{hashlib.sha256(b''.join([*files, description.encode()])).hexdigest()[:12]}"

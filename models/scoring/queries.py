@@ -1,7 +1,7 @@
 """What a stream asks the scorer, and what it gets back."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,11 @@ class Segment(NamedTuple):
         return self.stop - self.start
 
 
+class Embedding(NamedTuple):
+    vector: Floats
+    frames: float  # of the segment that the network heard
+
+
 @dataclass(slots=True)
 class Query:
     candidates: Candidates
@@ -35,12 +40,26 @@ class Query:
     wanted: Collection[str | None] = ()
     searches: bool = True
     wants_everyone: bool = False  # score even a large bank in full
+    is_opening: bool = False  # the statistics were made before the running mean had formed
+    embeddings: Mapping[Segment, Embedding] = field(default_factory=dict)  # of those that the network heard
 
 
-def whole_query(statistics: Floats, candidates: Candidates, *, wants_everyone: bool = False) -> Query:
+def whole_query(
+    statistics: Floats,
+    candidates: Candidates,
+    embedding: Embedding | None = None,
+    *,
+    wants_everyone: bool = False,
+) -> Query:
     """For one row of statistics by itself."""
     whole = Segment(0, int(statistics[FRAMES]))
-    return Query(candidates, {whole: [statistics]}, [whole], wants_everyone=wants_everyone)
+    return Query(
+        candidates,
+        {whole: [statistics]},
+        [whole],
+        wants_everyone=wants_everyone,
+        embeddings={whole: embedding} if embedding else {},
+    )
 
 
 @dataclass(slots=True)
@@ -49,6 +68,7 @@ class ScoredSpeech:
     candidates: Candidates
     scores: Scores  # [candidates]
     is_scored: bool = True  # if not, the recogniser could make nothing of the speech
+    is_provisional: bool = False  # scored by the GMM alone, although there is a neural model
     same_voice_llr: float = 0  # for its being the voice that it was compared with, if any
 
     @property
@@ -57,6 +77,12 @@ class ScoredSpeech:
 
 
 type Answer = Mapping[Segment, ScoredSpeech]
+
+
+def heard_part(quality: Floats, embeddings: Sequence[Embedding]) -> Floats:
+    """The quality [rows, QUALITY] of as much of each row as the network heard."""
+    shares = np.minimum([each.frames for each in embeddings] / quality[:, FRAMES], 1)
+    return np.asarray(quality * shares[:, None], np.float32)
 
 
 def stacked(rows: Sequence[Parts]) -> Floats:

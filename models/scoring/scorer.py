@@ -2,24 +2,26 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import numpy as np
 
 from ...config.settings import FeedRules, Settings
 from ...dsp.types import Floats
+from ..recognisers import neural
+from ..recognisers.exposure import trial_cues
 from ..recognisers.interface import Probe, subset
-from ..recognisers.place import places_for
-from ..recognisers.quality import QUALITY
+from ..recognisers.quality import QUALITY, is_wide
 from .calibration import speaker_terms
-from .gallery import ALL_FEEDS, Candidates, Gallery
+from .gallery import ALL_FEEDS, SCORED_IN_FULL, Candidates, Gallery
 from .model import Model
-from .queries import Answer, Query, ScoredSpeech, Segment, stacked
+from .queries import Answer, Embedding, Query, ScoredSpeech, Segment, heard_part, stacked
 
-# With more speakers than this, a rough search picks the few who are scored exactly. Both were set by timing.
-_SCORED_IN_FULL = 300
-_SHORTLIST = 6
+# In decades. Until the running mean has formed, more of the channel stays in the GMM's statistics, and
+# impostors on that channel score higher. Chosen on the dev speakers, at one spot of an echoing room.
+_OPENING_MARGIN = 1.0
+_SHORTLIST = 6  # how many a search of a large bank picks; set by timing
 
 type _Located = tuple[Query, dict[Segment, int]]  # with the row of the batch that holds each segment
 
@@ -30,7 +32,8 @@ class Scorer:
         self.recogniser = copy.copy(model.recogniser)
         self.recogniser.load(gallery.voiceprints)
         self._terms = speaker_terms(gallery.voiceprints["quality"])
-        self._places = gallery.voiceprints["place"].copy()
+        self._exposure = gallery.voiceprints["exposure"].copy()
+        self._embeddings = gallery.voiceprints["embeddings"].copy()
         self._candidates: dict[tuple[FeedRules, str], Candidates] = {}
 
     def candidates(self, feed: str) -> Candidates:
@@ -51,11 +54,19 @@ class Scorer:
         located = [(query, {segment: next(numbers) for segment in query.statistics}) for query in queries]
         probe, quality = self.recogniser.probe(statistics), statistics[:, :QUALITY].copy()
 
+        embedded = {
+            row[segment]: each for query, row in located for segment, each in query.embeddings.items()
+        }
+
         scored: dict[int, ScoredSpeech] = {}
         for candidates, asked in self._rows_by_candidates(probe, located).items():
-            scored |= self._score_rows(probe, quality, sorted(asked), candidates)
+            for alike in filter(None, (asked - embedded.keys(), asked & embedded.keys())):
+                scored |= self._score_rows(probe, quality, embedded, sorted(alike), candidates)
+        for query, row in located:
+            for at in {row[each] for each in query.scored} - embedded.keys() if query.is_opening else ():
+                scored[at].scores.far_decades -= _OPENING_MARGIN
         pairs = [[row[segment] for segment in query.compared] for query, row in located if query.compared]
-        llrs = self.model.same_voice(probe, quality, np.array(pairs, np.intp)).tolist()
+        llrs = self.model.same_voice(probe, quality, np.array(pairs, np.intp), embedded).tolist()
         for (_, second), llr in zip(pairs, llrs, strict=True):
             scored[second].same_voice_llr = llr
         return [{segment: scored[row[segment]] for segment in query.scored} for query, row in located]
@@ -66,7 +77,7 @@ class Scorer:
         for query, row in located:
             if not query.scored:
                 continue
-            if query.wants_everyone or len(query.candidates.speakers) <= _SCORED_IN_FULL:
+            if query.wants_everyone or len(query.candidates.speakers) <= SCORED_IN_FULL:
                 rows[query.candidates].update([row[segment] for segment in query.scored])
             else:
                 large[query.candidates].append((query, row))
@@ -89,19 +100,38 @@ class Scorer:
         return dict(zip(rows, everyone.columns.searchsorted(columns).tolist(), strict=True))
 
     def _score_rows(
-        self, probe: Probe, quality: Floats, asked: Sequence[int], candidates: Candidates
+        self,
+        probe: Probe,
+        quality: Floats,
+        embedded: Mapping[int, Embedding],
+        asked: Sequence[int],
+        candidates: Candidates,
     ) -> dict[int, ScoredSpeech]:
-        rows, quality = np.array(asked, np.intp), quality[asked]
-        columns = np.concatenate([candidates.columns, np.array(candidates.cohort, np.intp)])
+        """The network has heard either all of these rows or none."""
+        rows, quality, (columns, speakers, is_reference) = (
+            np.array(asked, np.intp),
+            quality[asked],
+            candidates.scored,
+        )
         raw = probe.scores(rows, columns)
         is_scored = np.asarray(np.isfinite(raw).all(1))
         raw[~is_scored] = 0
-        shared = probe.in_common(rows, columns, places_for(quality, subset(self._places, columns)))
-        scores = self.model.calibration.scores(raw, quality, subset(self._terms, columns), shared)
+        calibration, heard = self.model.calibration, quality
+        if (opinion := self.model.second_opinion) and asked[0] in embedded:
+            embeddings = [embedded[row] for row in asked]
+            vectors = np.array([each.vector for each in embeddings])
+            cosines = neural.cosines(vectors, is_wide(quality), self._embeddings, columns, is_reference)
+            calibration, heard = opinion.calibration, heard_part(quality, embeddings)
+            raw = opinion.fuse(raw, cosines, heard)
+        cues = trial_cues(probe, rows, columns, quality, self._exposure)
+        scores = calibration.scores(raw, heard, subset(self._terms, columns), cues, is_reference)
+        if len(speakers) < len(columns):
+            scores = scores[:, speakers]
+        is_provisional = opinion is not None and asked[0] not in embedded
         if candidates.site:
-            scores = candidates.site.adjust(scores, len(candidates.columns))
+            scores = candidates.site.adjust(scores)
         return {
-            row: ScoredSpeech(sums, candidates, scores[at], scored)
+            row: ScoredSpeech(sums, candidates, scores[at], scored, is_provisional)
             for at, (row, sums, scored) in enumerate(
                 zip(asked, quality.tolist(), is_scored.tolist(), strict=True)
             )

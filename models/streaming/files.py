@@ -17,7 +17,7 @@ from ..decisions.thresholds import Naming
 from ..decisions.verification import EveryClaim
 from ..decisions.whole_file import FileVerdict
 from ..recognisers.quality import FRAMES
-from ..scoring.queries import Query, ScoredSpeech, whole_query
+from ..scoring.queries import Embedding, Query, ScoredSpeech, whole_query
 from ..scoring.scorer import Scorer
 from .engine import Engine
 from .inbox import End
@@ -35,6 +35,9 @@ class Recognition:
     speaker: str | None
     score: float | None
     runner_up: RunnerUp | None
+    candidate: str | None
+    threshold: float | None
+    reason: str | None
     speech_s: float
     turns: list[Identification]  # the final message of each
     scores: dict[str, float] | None = None
@@ -71,8 +74,23 @@ class Report(Session):
     def on_decision(self, point: DecisionPoint) -> None:
         self._verdict.note(point)
 
-    def query_for(self, statistics: Floats) -> Query:
-        return whole_query(statistics, self.decider.candidates, wants_everyone=bool(self.decider.every_claim))
+    @property
+    def embedding(self) -> Embedding | None:
+        """Of all that the neural model has heard so far."""
+        return self._consultation.whole if self._consultation else None
+
+    def final_query(self) -> Query | None:
+        """At the end, for all the speech. The stream's own decisions let the neural model stop early."""
+        if self.total is None:
+            return None
+        if self._consultation and self.speakers:
+            self._consultation.hear_the_rest()
+        return self.query_for(self.total, self.embedding)
+
+    def query_for(self, statistics: Floats, embedding: Embedding | None = None) -> Query:
+        return whole_query(
+            statistics, self.decider.candidates, embedding, wants_everyone=bool(self.decider.every_claim)
+        )
 
     @property
     def turns(self) -> list[Identification]:
@@ -128,7 +146,7 @@ def run_reports(reports: Sequence[Report], recordings: Sequence[Iterable[Recordi
     for report in reports:
         report.inbox.put(End("end"))
     engine.advance(reports)
-    queries = {each: each.query_for(each.total) for each in reports if each.total is not None}
+    queries = {each: query for each in reports if (query := each.final_query())}
     for report, whole in zip(queries, scorer.score(list(queries.values())), strict=True):
         report.whole = whole
 

@@ -15,7 +15,6 @@ from ...dsp.cutter import Cut
 from ...dsp.frames import Blocks, Speech
 from ...dsp.front_end import FrontEnd
 from ...dsp.types import FRAMES_PER_SECOND, Floats
-from ...dsp.waveform import Waveform
 from ..decisions.decider import Decider, DecisionPoint
 from ..decisions.outbox import Address, Outbox, Publish
 from ..decisions.presence import Losses
@@ -24,6 +23,7 @@ from ..scoring.gallery import Candidates
 from ..scoring.queries import Answer, Query
 from ..scoring.scorer import Scorer
 from .inbox import Audio, Break, Dropped, End, Event, Gap, Inbox, Unheard
+from .second_opinion import Consultation
 from .statistics import Accumulator
 
 _HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outlasts it
@@ -31,7 +31,7 @@ _HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outla
 
 class Session:
     def __init__(self, address: Address, scorer: Scorer, publish: Publish) -> None:
-        settings, feed, second_opinion = scorer.settings, address[0], scorer.model.second_opinion
+        settings, feed, embedder = scorer.settings, address[0], scorer.model.embedder
         self.address, self.inbox, self.outbox = address, Inbox(), Outbox(address, scorer.model.id, publish)
         self.decider = Decider(
             self.outbox, scorer.candidates(feed), settings, gives_names=not settings.rules(feed).verify_only
@@ -40,17 +40,18 @@ class Session:
         self.is_finished = False
         self.fault: Exception | None = None
         self.cuts: list[Cut] = []  # that await their statistics
-        self.review: Future[Answer] | None = None  # a second opinion that the stream waits for
+        self.review: Future[Floats] | None = None  # the neural model's result, which the stream waits for
         self.is_deciding = False  # whether `next_query` has anything to do
 
-        self._reviewer = second_opinion.open_stream() if second_opinion else None
-        self._waveform = Waveform(second_opinion.kept_speech_s) if second_opinion else None
+        self._consultation = Consultation(embedder) if embedder else None
+        self._waveform = self._consultation.waveform if self._consultation else None
         self._turn_silence_s = settings.turn_silence_s
         self._front_end = FrontEnd(settings.turn_silence_s, scorer.recogniser.gate, self._waveform)
         self._statistics, self._losses = Accumulator(), Losses()
         self._chunks: deque[tuple[Cut, Floats]] = deque()  # that await their turn to be added
         self._due: Cut | None = None  # the cut at which a decision is due
         self._is_claim_due = False
+        self._is_opening = True  # until the first seconds of speech have been heard again
         self._ending: Break | End | None = None  # which takes effect after the turn's last decision
 
     # What the stream's owner may ask, and do.
@@ -106,7 +107,9 @@ class Session:
     def _stop(self) -> None:
         self.inbox.discard()
         self._front_end.discard_audio()
-        self._cancel_review()
+        if self.review:
+            self.review.cancel()
+        self.review = None
         self._chunks.clear()
         self.cuts, self._due, self._ending, self._is_claim_due, self.is_deciding = (
             [],
@@ -180,15 +183,22 @@ class Session:
 
     def next_query(self) -> Query | None:
         """Add up the chunks as far as the next decision point, and say what must be scored there."""
-        if review := self.review:
+        if (review := self.review) and self._consultation:
             if not review.done():
                 return None
             self.review = None
-            self._act_on(review.result())
+            self._consultation.take(review.result())
         while self._chunks and not (self._due or self._is_claim_due):
             self._add(*self._chunks.popleft())
         if self._due or self._is_claim_due:
-            return self.decider.query(self._statistics.parts_of, for_claim=not self._due)
+            query = self.decider.query(self._statistics.parts_of, for_claim=not self._due)
+            query.is_opening = self._is_opening
+            if self._consultation and query.statistics:
+                positions = self.decider.tracker.positions
+                query.embeddings = self._consultation.embeddings(
+                    {each: positions[each] for each in query.statistics}
+                )
+            return query
         self._pass_time(self._front_end.position)
         self._complete_ending()
         self.is_deciding = False
@@ -197,6 +207,7 @@ class Session:
     def _add(self, cut: Cut, chunk: Floats) -> None:
         self._pass_time(cut.made_at)
         if cut.discards_earlier:
+            self._is_opening = False
             self.decider.discard_speech()
             self._statistics.keep(self.decider.tracker.marks)
         if self._waveform:
@@ -209,12 +220,12 @@ class Session:
             self._due = cut
 
     def take_answer(self, answer: Answer) -> None:
-        if self._reviewer and self._waveform and answer:
-            self.review = self._reviewer.review(answer, self.decider.tracker.positions, self._waveform)
-        if not self.review:
-            self._act_on(answer)
-
-    def _act_on(self, answer: Answer) -> None:
+        """Decide on it, unless the neural model is to be asked first. Then the same query comes again."""
+        if self._consultation and answer:
+            is_urgent = self._due is None or self._due.ends_turn
+            self.review = self._consultation.ask(answer, self.decider, is_urgent=is_urgent)
+        if self.review:
+            return
         if cut := self._due:
             self._due = None
             self.on_decision(self.decider.decide(answer, ends_turn=cut.ends_turn))
@@ -241,17 +252,11 @@ class Session:
     def change_bank(
         self, candidates: Candidates, unchanged: Collection[str], convert: Callable[[Floats], Floats]
     ) -> None:
-        """Keep the speech so far, as `convert` gives it. An answer from the former bank is asked for anew."""
-        self._cancel_review()
+        """Keep the speech so far, as `convert` gives it."""
         self._statistics.convert(convert)
         self._chunks = deque((cut, convert(chunk)) for cut, chunk in self._chunks)
         if self.decider.change_candidates(candidates, unchanged):
             self._is_claim_due = self.is_deciding = True
-
-    def _cancel_review(self) -> None:
-        if self.review:
-            self.review.cancel()
-        self.review = None
 
     def on_chunk(self, cut: Cut, chunk: Floats) -> None:
         """For subclasses: called with each chunk's statistics, as they are added."""

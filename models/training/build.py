@@ -1,7 +1,9 @@
 """`speakerd train`: every stage, in order. Each piece of work has its own seed, so threads change nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +22,24 @@ from ..recognisers import covariance, multicondition
 from ..recognisers.adapted.recogniser import within
 from ..recognisers.adapted.statistics import Extractor
 from ..recognisers.adapted.supervector import Space
+from ..recognisers.channel_meter import ChannelMeter
 from ..recognisers.gaussians import fit_mixture
 from ..recognisers.interface import Arrays
-from ..recognisers.place import PlaceMeter
-from ..scoring.model import RECOGNISERS, load_recogniser, save_arrays, save_calibration
+from ..recognisers.maker import VoiceprintMaker
+from ..scoring.model import RECOGNISERS, load_maker, save_arrays
+from ..scoring.neural_model import NeuralModel
 from .adapted import fit_back_ends, record_takes
 from .augmentation import SPEEDS, Augmenter
-from .calibration import Trials, fit_calibration, run_trials
+from .calibration import AllTrials, Kind, fit_calibration
+from .channel_meter import Band, Group, fit_ambience, fit_meter
 from .corpus import Corpus, DevSpeaker, read_dev
 from .descent import Steps
 from .enhancer import fit_enhancer, make_pairs, mean_spectrum
 from .gate import block_examples, chunk_examples, fit_judge
-from .place import Band, Group, fit_ambience, fit_lifts
-from .shared_channels import hear_shared_channel
+from .trials import real_site, simulated_site, unshared_trials
 
 _BACKGROUND_GAUSSIANS = 64
-_LEAST_GROUPS, _LEAST_PLACES = 20, 6
+_LEAST_GROUPS, _LEAST_SITES = 20, 6
 _SPHERICITY_COHORT = 110  # few enough to be stored in full precision, which inverting them needs
 
 
@@ -143,7 +147,7 @@ class Builder:
         )
         return fit_back_ends([each for each in takes if each], in_cohort, enhancer)
 
-    def places(self, gate: Gate, adapted: Arrays) -> tuple[PlaceMeter, Arrays]:
+    def channels(self, gate: Gate, adapted: Arrays) -> tuple[ChannelMeter, Arrays]:
         """The meter, and the last of `adapted`'s arrays."""
 
         def hear(name: str) -> list[Group]:
@@ -157,29 +161,60 @@ class Builder:
 
         bands = {name: hear(name) for name in ("narrow", "wide")}
         axes = {f"{name}.ambience_axes": fit_ambience(groups) for name, groups in bands.items()}
-        return PlaceMeter(*map(fit_lifts, bands.values())), axes
+        return ChannelMeter(*map(fit_meter, bands.values())), axes
 
-    def trials(self, folder: Path, name: str, dev: Sequence[DevSpeaker]) -> Trials:
-        """With the recogniser as it was saved, since saving rounds it."""
-        _, recogniser, meter = load_recogniser(
-            Settings.model_construct().model_copy(update={"model": folder, "recogniser": name})
-        )
-        stage = f"{name}: calibration"
-        trials = run_trials(
+    def occupancy(self, gate: Gate, adapted: Arrays) -> Arrays:
+        """Each Gaussian's share of typical speech, half of it by telephone."""
+        extractor = Extractor(adapted)
+
+        def shares(session: Floats, random: Random) -> Floats:
+            heard = (
+                (degrade.telephone(session, WIDE_RATE), NARROW_RATE)
+                if random.random() < 0.5
+                else (session, WIDE_RATE)
+            )
+            return extractor.occupancy(extractor(speech_chunks(*heard, gate)).sum(0, keepdims=True))
+
+        return {"occupancy": np.concatenate(self._each("adapted: occupancy", shares, self._typical)).mean(0)}
+
+    def trials(self, maker: VoiceprintMaker, dev: Sequence[DevSpeaker]) -> AllTrials:
+        corpus, augmenter, name = self._corpus, self._augmenter, maker.id.rpartition("-")[0]
+        unshared, pairs = unshared_trials(
             dev,
-            self._augmenter,
-            recogniser,
-            lambda work, items: self._each(stage, lambda each, _: work(each), items),
+            augmenter,
+            maker,
+            lambda work, items: self._each(f"{name}: calibration", lambda each, _: work(each), items),
         )
-        shared_channels = self._each(
-            f"{name}: households",
-            lambda _, r: hear_shared_channel(dev, self._augmenter, recogniser, meter, r),
-            range(max(self._scaled(60), _LEAST_PLACES)),
+        simulated = self._each(
+            f"{name}: simulated sites",
+            lambda _, r: simulated_site(dev, augmenter, maker, r),
+            range(max(self._scaled(40), _LEAST_SITES)),
         )
-        return replace(trials, shared_channels=list(filter(None, shared_channels)))
+        sets = defaultdict[str, list[Floats]](list)
+        for sessions, source, is_typical in zip(corpus.speakers, corpus.sets, corpus.is_typical, strict=True):
+            if not is_typical:
+                sets[source].append(np.concatenate(sessions))
+        real = self._each(
+            f"{name}: real sites",
+            lambda each, _: real_site(each[0], maker, by_phone=each[1]),
+            list(product(sets.values(), (False, True))),
+        )
+        return AllTrials(unshared, pairs, [each for each in simulated + real if each])
 
 
-def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Track) -> None:
+def calibrations(
+    folder: Path, name: str, network: NeuralModel | None
+) -> tuple[VoiceprintMaker, dict[str, Kind]]:
+    """The recogniser as it was saved, since saving rounds it, and the calibrations that its trials give."""
+    settings = Settings.model_construct().model_copy(update={"model": folder, "recogniser": name})
+    if network and name == "adapted":
+        return load_maker(settings, network), {name: "gmm", "fused": "fused", "neural": "neural"}
+    return load_maker(settings, None), {name: "gmm"}
+
+
+def build_model(
+    corpus: Path, folder: Path, network: NeuralModel | None, seed: int, effort: float, track: Track
+) -> None:
     dev = read_dev(corpus)
     builder = Builder(Corpus.read(corpus), seed, effort, track)
     gate = builder.gate()
@@ -187,12 +222,13 @@ def build_model(corpus: Path, folder: Path, seed: int, effort: float, track: Tra
     enhancer = builder.enhancer(gate, prior)
     save_arrays(folder, "gate", gate.to_arrays())
     adapted = enhancer | builder.back_ends(gate, enhancer)
-    meter, ambience = builder.places(gate, adapted)
-    save_arrays(folder, "adapted", adapted | ambience)
+    meter, ambience = builder.channels(gate, adapted)
+    save_arrays(folder, "adapted", adapted | ambience | builder.occupancy(gate, adapted))
     save_arrays(folder, "place", meter.to_arrays())
     save_arrays(folder, "multicondition", builder.multicondition(gate, prior))
     save_arrays(folder, "sphericity", builder.sphericity(gate))
     for name in RECOGNISERS:
-        save_calibration(
-            folder, name, fit_calibration(builder.trials(folder, name, dev), np.arange(len(dev)))
-        )
+        maker, kinds = calibrations(folder, name, network)
+        trials = builder.trials(maker, dev)
+        for file, kind in kinds.items():
+            (folder / f"{file}.json").write_text(fit_calibration(trials, np.arange(len(dev)), kind).to_json())

@@ -1,133 +1,45 @@
-"""Fits a recogniser's calibration on speakers that it was not trained on."""
+"""Fits a calibration on trials of speakers whom the recogniser was not trained on."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ...dsp import degrade
-from ...dsp.audio.files import Recording
-from ...dsp.clips import speech_chunks
-from ...dsp.degrade import Random
-from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats, Ints
-from ..recognisers.interface import Recogniser, Voiceprints
-from ..recognisers.quality import FRAMES, QUALITY
+from ...dsp.types import Floats, Ints
+from ..recognisers.exposure import CUES, DISGUISED, REPETITION
+from ..recognisers.quality import is_wide
 from ..scoring.calibration import (
     ANCHOR_RATES,
     Calibration,
+    fused,
+    fusion_terms,
     pair_terms,
-    shift_terms,
     speaker_terms,
     stream_terms,
 )
-from .augmentation import Augmenter
-from .corpus import DevSpeaker
-from .shared_channels import SharedChannel
+from .normalisation import fit_normalisation
+from .trials import ENROLMENT_KINDS, Pairs, Trials
 
-type Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+type Kind = Literal["gmm", "fused", "neural"]
 
-_DECISION_CHUNKS = (2, 4, 8, 1000)
-_SPLIT_CHUNKS = ((3, 2), (4, 3), (6, 4), (9, 2), (10, 4))  # settled and recent speech
-_SCENES = (None, False, True, True)  # as recorded, then whether by phone
-_LEAST_PLACE = 0.3
+_IMPOSTOR_SHARE = 0.2  # of the impostor trials, which is plenty for a logistic regression
+# The GMM's enhancer was trained on the noises of these trials, so they flatter it. It keeps this share of its
+# fitted weight, which was chosen on the dev speakers in other noises.
+_GMM_SHARE = 0.4
+# The cues come from the GMM, and show less of what misleads the network. So real sites get a margin there.
+_REAL_SHARE = 0.7
+_CUE_ORIGIN, _CUE_UNIT = 1.0, 2.0  # in deviations over clean enrolments; chosen by hand
+# How much each site counts, against 1 for a simulated one: clean enrolments, then the other kinds.
+_UNSHARED_WEIGHTS, _REAL_WEIGHT = (12, 3, 3, 2), 2.5
 
 
 @dataclass(frozen=True)
-class Trials:
-    raw: Floats  # [tests, voiceprints]
-    test_quality: Floats
-    test_speakers: Ints
-    voiceprint_quality: Floats
-    voiceprint_speakers: Ints
-    similarity: Floats  # [pairs]
-    pair_terms: Floats
-    pair_speakers: Ints  # [pairs, 2]
-    shared_channels: Sequence[SharedChannel] = field(default=(), kw_only=True)
-
-
-def _enrolments(samples: Floats, augmenter: Augmenter, random: Random) -> list[Recording]:
-    """As people enrol: well, briefly, by telephone, and through a poor channel."""
-    brief = samples[-round(random.uniform(5, 14) * WIDE_RATE) :]
-    by_phone = degrade.telephone(samples[: round(random.uniform(12, 40) * WIDE_RATE)], WIDE_RATE)
-    poor = augmenter.hear(samples, random, by_phone=random.random() < 0.5)
-    return [
-        Recording(samples, WIDE_RATE),
-        Recording(brief, WIDE_RATE),
-        Recording(by_phone, NARROW_RATE),
-        Recording(*poor),
-    ]
-
-
-def run_trials(
-    speakers: Sequence[DevSpeaker], augmenter: Augmenter, recogniser: Recogniser, parallel: Map
-) -> Trials:
-    gate = recogniser.gate
-    known = [index for index, speaker in enumerate(speakers) if speaker.enrolment is not None]
-
-    def enrol(index: int) -> list[Voiceprints]:
-        samples = speakers[index].enrolment
-        assert samples is not None
-        return [
-            recogniser.enrol([each]) for each in _enrolments(samples, augmenter, np.random.default_rng(index))
-        ]
-
-    enrolled = list(parallel(enrol, known))
-    voiceprints = np.stack([voiceprint for each in enrolled for voiceprint in each])
-    recogniser.load(voiceprints)
-
-    def test(index: int) -> tuple[np.ndarray, ...]:
-        random = np.random.default_rng([index, 1])
-        rows, halves, others = list[Floats](), list[Floats](), list[tuple[int, int]]()
-        for by_phone in _SCENES:
-            clips = []
-            for samples in speakers[index].tests:
-                # Half of the time, someone else takes over through the same channel.
-                other = index if random.random() < 0.5 else int(random.integers(len(speakers)))
-                newcomer = speakers[other].tests[random.integers(len(speakers[other].tests))]
-                level = np.float32(np.sqrt(samples.var() / newcomer.var()))
-                call = (
-                    samples
-                    if other == index
-                    else np.concatenate([samples, newcomer[: 5 * WIDE_RATE] * level])
-                )
-                heard, rate = (
-                    (call, WIDE_RATE) if by_phone is None else augmenter.hear(call, random, by_phone=by_phone)
-                )
-                own = speech_chunks(heard[: len(samples) * rate // WIDE_RATE], rate, gate)
-                both = recogniser.statistics(own if other == index else speech_chunks(heard, rate, gate))
-                clips.append(both[: len(own.weights) - (other != index)])
-                rows += [clips[-1][:chunks].sum(0) for chunks in _DECISION_CHUNKS]
-                for settled, recent in _SPLIT_CHUNKS:
-                    at = settled if other == index else len(own.weights)
-                    pair = (
-                        both[max(at - settled - (other != index), 0) : at - (other != index)].sum(0),
-                        both[at : at + recent].sum(0),
-                    )
-                    if pair[0][FRAMES] >= 50 and pair[1][FRAMES] >= 40:
-                        halves += pair
-                        others.append((index, other))
-            rows += [np.concatenate(clips[:count]).sum(0) for count in (3, 6, len(clips))]  # long calls
-        tests = np.array([row for row in rows if row[FRAMES] >= 25]).reshape(-1, len(rows[0]))
-        sides = np.array(halves).reshape(-1, tests.shape[1])
-        raw = recogniser.probe(tests).scores(np.arange(len(tests)), np.arange(len(voiceprints)))
-        similarity = recogniser.probe(sides).similarity(np.arange(len(sides)).reshape(-1, 2))
-        scored, compared = np.isfinite(raw).all(1), np.isfinite(similarity)
-        return (
-            raw[scored],
-            tests[scored, :QUALITY],
-            np.full(scored.sum(), index),
-            similarity[compared],
-            pair_terms(sides[0::2], sides[1::2])[compared],
-            np.array(others, np.intp).reshape(-1, 2)[compared],
-        )
-
-    raw, quality, tested, *pairs = (
-        np.concatenate(each) for each in zip(*parallel(test, range(len(speakers))), strict=True)
-    )
-    owners = np.repeat(known, [len(each) for each in enrolled])
-    return Trials(raw, quality, tested, voiceprints["quality"], owners, *pairs)
+class AllTrials:
+    unshared: Trials
+    pairs: Pairs
+    sites: Sequence[Trials]
 
 
 def upper_quantile(terms: Floats, scores: Floats, rate: float) -> np.ndarray:
@@ -154,33 +66,83 @@ def _fit_llr(terms: Floats, scores: Floats, is_same: np.ndarray) -> np.ndarray:
     )
 
 
-def _impostor_shift(shared_channels: Sequence[SharedChannel], speakers: Ints, common: Floats) -> Floats:
-    """What brings impostors back to the first of the ANCHOR_RATES, in the median unclean channel."""
-    found = []
-    for each in shared_channels:
-        counts = each.test_speakers[:, None] != each.speakers
-        counts &= np.isin(each.test_speakers, speakers)[:, None] & np.isin(each.speakers, speakers)
-        excess = each.raw - (stream_terms(each.test_quality) * common) @ speaker_terms(each.quality).T
-        terms = shift_terms(each.test_quality)[:, None] * each.shared[..., None]
-        if each.shared.mean() > _LEAST_PLACE and counts.any():
-            found.append(upper_quantile(terms[counts], excess[counts], ANCHOR_RATES[0]))
-    return np.median(found or np.zeros((1, 2)), 0).astype(np.float32)
+def _sample(trials: Trials) -> tuple[Ints, Ints]:
+    """The rows and columns of all the target trials, and of some of the impostor trials."""
+    rows, columns = np.nonzero(
+        trials.is_target | (np.random.default_rng(0).random(trials.raw.shape) < _IMPOSTOR_SHARE)
+    )
+    return rows, columns
 
 
-def fit_calibration(trials: Trials, speakers: Ints) -> Calibration:
-    """From the trials among `speakers`."""
-    rows, columns = np.isin(trials.test_speakers, speakers), np.isin(trials.voiceprint_speakers, speakers)
-    terms = stream_terms(trials.test_quality[rows])[:, None] * speaker_terms(
-        trials.voiceprint_quality[columns]
+def _terms(trials: Trials) -> Floats:
+    """[tests, voiceprints, terms]."""
+    return stream_terms(trials.test_quality)[:, None] * speaker_terms(trials.voiceprint_quality)
+
+
+def _fit_fusion(trials: Trials) -> Floats:
+    """The GMM's weight against the network's, as a linear function of the speech's quality."""
+    rows, columns = _sample(trials)
+    terms, none = fusion_terms(trials.test_quality)[rows], np.zeros(4, np.float32)
+    network = fused(trials.raw, trials.cosines, trials.test_quality, none)[rows, columns, None]
+    inputs = np.hstack(
+        [terms * network, terms * trials.raw[rows, columns, None], _terms(trials)[rows, columns]], dtype=float
     )
-    scores = trials.raw[rows][:, columns]
-    is_same = trials.test_speakers[rows, None] == trials.voiceprint_speakers[columns]
-    anchors = [upper_quantile(terms[~is_same], scores[~is_same], rate) for rate in ANCHOR_RATES]
-    sampled = is_same | (np.random.default_rng(0).random(is_same.shape) < 0.2)
-    pairs = np.isin(trials.pair_speakers, speakers).all(1)
-    is_one_voice = trials.pair_speakers[pairs, 0] == trials.pair_speakers[pairs, 1]
-    return Calibration(
-        np.vstack([*anchors, _fit_llr(terms[sampled], scores[sampled], is_same[sampled])], dtype=np.float32),
-        _fit_llr(trials.pair_terms[pairs], trials.similarity[pairs], is_one_voice).astype(np.float32),
-        _impostor_shift(trials.shared_channels, speakers, anchors[0]),
+    regression = LogisticRegression(
+        alpha=0.1, class_weight="balanced", fit_intercept=False, solver="newton-cholesky"
     )
+    of_network, of_gmm = regression.fit(inputs, trials.is_target[rows, columns]).coef_[0, :8].reshape(2, 4)
+    weights = _GMM_SHARE * (terms @ of_gmm / np.maximum(terms @ of_network, 0.05)).clip(0, 1)
+    return np.asarray(np.linalg.lstsq(terms, weights)[0], np.float32)
+
+
+def _cue_limits(clean: Trials) -> Floats:
+    """Two of the cues are scores, whose scale is each recogniser's own."""
+    limits = np.stack([np.zeros((CUES, 2), np.float32), np.ones((CUES, 2), np.float32)])
+    for cue in (DISGUISED, REPETITION):
+        for band in (0, 1):
+            values = clean.cues[cue, is_wide(clean.test_quality) == band]
+            if (values := values[np.isfinite(values)]).size:
+                limits[:, cue, band] = (
+                    values.mean() + _CUE_ORIGIN * values.std(),
+                    _CUE_UNIT * values.std() + 1e-3,
+                )
+    return limits
+
+
+def fit_calibration(all_trials: AllTrials, speakers: Ints, kind: Kind = "gmm") -> Calibration:
+    """From the trials among these dev speakers, and those of speakers from outside the dev set."""
+    unshared, sites = all_trials.unshared.among(speakers), [each.among(speakers) for each in all_trials.sites]
+    pairs: Sequence[np.ndarray] = all_trials.pairs
+    is_usable = np.isin(all_trials.pairs.speakers, speakers).all(1) & (
+        (kind == "gmm") | np.isfinite(all_trials.pairs.cosines)
+    )
+    similarity, cosines, quality, pair_speakers = (each[is_usable] for each in pairs)
+    fusion = _fit_fusion(unshared) if kind == "fused" else np.zeros(4, np.float32)
+    if kind != "gmm":
+        unshared, *sites = (
+            replace(each, raw=fused(each.raw, each.cosines, each.test_quality, fusion))
+            for each in (unshared, *sites)
+        )
+        similarity = fused(similarity, cosines, quality[:, 1], fusion)
+
+    terms, is_impostor, (rows, columns) = _terms(unshared), ~unshared.is_target, _sample(unshared)
+    anchors = np.array(
+        [upper_quantile(terms[is_impostor], unshared.raw[is_impostor], rate) for rate in ANCHOR_RATES],
+        np.float32,
+    )
+    llr = _fit_llr(terms[rows, columns], unshared.raw[rows, columns], ~is_impostor[rows, columns])
+    change = _fit_llr(
+        pair_terms(quality[:, 0], quality[:, 1]), similarity, pair_speakers[:, 0] == pair_speakers[:, 1]
+    )
+
+    every_test, kinds = np.ones(len(unshared.raw), bool), np.arange(unshared.raw.shape[1]) % ENROLMENT_KINDS
+    weighted = [
+        (unshared.take(every_test, kinds == at), float(weight)) for at, weight in enumerate(_UNSHARED_WEIGHTS)
+    ]
+    weighted += [(each, _REAL_WEIGHT if (each.test_speakers < 0).any() else 1) for each in sites]
+    limits = _cue_limits(weighted[0][0])
+    cue_weights, normalisation = fit_normalisation(
+        weighted, anchors, limits, 1 if kind == "gmm" else _REAL_SHARE
+    )
+    trial = np.vstack([anchors, llr], dtype=np.float32)
+    return Calibration(trial, change.astype(np.float32), limits, cue_weights, normalisation, fusion)

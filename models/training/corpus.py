@@ -64,6 +64,7 @@ def read_typical(corpus: Path) -> list[Floats]:
 class Corpus:
     speakers: list[list[Floats]]  # each speaker's sessions
     is_typical: list[bool]  # these weigh more, and make up the cohort
+    sets: list[str]  # the collection that each came from
     noises: list[Floats]
     rooms: list[Floats]
 
@@ -74,7 +75,9 @@ class Corpus:
         with ThreadPoolExecutor() as pool:
             speakers = list(pool.map(read_audio, folders))
         rooms = [room[: WIDE_RATE + np.abs(room).argmax()] for room in rooms]
-        return cls(speakers, list(folders.values()), noises, rooms)
+        return cls(
+            speakers, list(folders.values()), [each.name.split("-")[0] for each in folders], noises, rooms
+        )
 
 
 @dataclass(frozen=True)

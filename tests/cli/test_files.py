@@ -10,7 +10,7 @@ import pytest
 import soundfile
 from matplotlib.image import imsave
 
-from speakerd.cli.main import speakerd as commands
+from speakerd.cli.options import speakerd as commands
 from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.audio.files import find_recordings, read_recording
 from speakerd.library.bank import Bank

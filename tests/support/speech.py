@@ -15,7 +15,7 @@ from speakerd.library.bank import Bank
 
 from .processes import PATIENCE_S
 
-VOICES = Path(__file__).parents[2] / "cli/voices"
+VOICES = Path(__file__).parents[2] / "models/shipped/voices"
 
 
 def scorer_for(bank, **settings):

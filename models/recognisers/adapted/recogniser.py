@@ -4,9 +4,9 @@ A frame only adds to its stream's statistics, so its cost does not grow with the
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from ....dsp.clips import speech_chunks
 from ....dsp.gate import Gate
 from ....dsp.types import NARROW_RATE, Floats, Ints, Mask
 from ..interface import Arrays, Probe, Recogniser, Voiceprints, highest, subset, voiceprint_layout
-from ..place import oddness
 from ..quality import FRAMES, is_wide, quality
 from .statistics import Extractor
-from .supervector import Embedded, EnrolledVectors, Precision, Space
+from .supervector import Embedded, EnrolledVectors, Precision, Space, unit
 
 # In a large bank, the sketches pick this many speakers, among whom the sign bits pick the shortlist.
 _SKETCH_KEEPS = 500
+# The dev speakers' squared distance from the usual mix of sounds is about the first of these, plus the second
+# over their frames of speech.
+_USUAL_DISTANCE, _CHANCE_DISTANCE_FRAMES = 0.075, 30
 
 
 class _Condition(NamedTuple):
@@ -55,7 +57,7 @@ class _Probe(Probe):
     """In the wide band where both sides have it, else in the telephone band."""
 
     def __init__(self, adapted: Adapted, statistics: Floats) -> None:
-        self._adapted, self._evidence, wide = adapted, statistics, is_wide(statistics)
+        self._adapted, self._statistics, wide = adapted, statistics, is_wide(statistics)
         self._narrow = _Band(adapted.narrow, adapted.extractor, statistics, ~wide | ~adapted.has_wide.all())
         self._wide = _Band(adapted.wide, adapted.extractor, statistics, wide)
 
@@ -75,10 +77,15 @@ class _Probe(Probe):
     def scores(self, rows: Ints, columns: Ints, precision: Precision = "exact") -> Floats:
         return self._in_bands(partial(Embedded.scores, precision=precision), rows, columns)
 
-    def in_common(self, rows: Ints, columns: Ints, places: Floats) -> Floats:
-        # No ambience is known for a sound that training lacked, so any caller may share that.
-        known = self._in_bands(Embedded.sharing, rows, columns) * places
-        return np.asarray(known + subset(self._adapted.oddness, columns))
+    def shared_channel(self, rows: Ints, columns: Ints) -> Floats:
+        return self._in_bands(Embedded.sharing, rows, columns)
+
+    def shared_sounds(self, rows: Ints, columns: Ints) -> Floats:
+        return np.asarray(np.maximum(self._sounds[rows] @ subset(self._adapted.sounds, columns).T, 0))
+
+    @cached_property
+    def _sounds(self) -> Floats:
+        return unit(self._adapted.sound_mix(self._statistics))
 
     def shortlist(self, rows: Ints, columns: Ints, count: int) -> Ints:
         likely = highest(self.scores(rows, columns, "sketch"), columns, _SKETCH_KEEPS)
@@ -90,8 +97,8 @@ class _Probe(Probe):
         similarity, both_wide = np.empty(len(pairs), np.float32), self._wide.inside[pairs].all(1)
         narrow = self._narrow
         if not narrow.inside[pairs[~both_wide]].all():
-            needed = np.isin(np.arange(len(self._evidence)), pairs[~both_wide])
-            narrow = _Band(self._adapted.narrow, self._adapted.extractor, self._evidence, needed)
+            needed = np.isin(np.arange(len(self._statistics)), pairs[~both_wide])
+            narrow = _Band(self._adapted.narrow, self._adapted.extractor, self._statistics, needed)
         for band, inside in ((narrow, ~both_wide), (self._wide, both_wide)):
             if inside.any():
                 similarity[inside] = band.embedded.similarity(band.rows[pairs[inside]])
@@ -103,10 +110,11 @@ class Adapted(Recogniser):
 
     def __init__(self, gate: Gate, arrays: Arrays, _: Settings) -> None:
         self.gate, self.extractor = gate, Extractor(arrays)
+        self._usual_sounds = np.sqrt(arrays["occupancy"])
         self.narrow_width = self.extractor.narrow_width
         self.narrow, self.wide = (Space(**within(arrays, f"{band}.")) for band in ("narrow", "wide"))
         self.voiceprint = voiceprint_layout(
-            ("oddness", "<f4"),
+            ("sounds", "<f4", len(self._usual_sounds)),
             ("narrow", self.narrow.voiceprint_layout),
             ("wide", self.wide.voiceprint_layout),
         )
@@ -114,6 +122,16 @@ class Adapted(Recogniser):
 
     def statistics(self, chunks: Chunks) -> Floats:
         return self.extractor(chunks)
+
+    def sound_mix(self, statistics: Floats) -> Floats:
+        """[rows, Gaussians]: how the Gaussians' shares differ from those in the training speech, as roots."""
+        return np.asarray(np.sqrt(self.extractor.occupancy(statistics)) - self._usual_sounds)
+
+    def _unusual_sounds(self, statistics: Any) -> Floats:
+        """An enrolment's mix of sounds, scaled by how far it is beyond what ordinary reading shows."""
+        (mix,) = self.sound_mix(statistics[None])
+        chance = _USUAL_DISTANCE + _CHANCE_DISTANCE_FRAMES / max(statistics[FRAMES], 1)
+        return np.asarray(unit(mix) * np.sqrt(10 * max(mix @ mix - chance, 0)))
 
     def _in_condition(self, clip: Recording, condition: _Condition, *, by_phone: bool) -> Floats:
         samples = degrade.at_speed(clip.samples, condition.speed)
@@ -147,7 +165,7 @@ class Adapted(Recogniser):
         voiceprint = np.zeros((), self.voiceprint)
         voiceprint["narrow"] = self._pooled(self.narrow, _ON_THE_LINE, list(zip(clips, wide, strict=True)))
         voiceprint["quality"], voiceprint["wide"]["cohort_std"] = heard.sum(0), 1
-        voiceprint["oddness"] = oddness(self, clips)
+        voiceprint["sounds"] = self._unusual_sounds(sum(self.hear(each.samples, each.rate) for each in clips))
         # The wide band is used when most of the speech has it, and the quality is then that speech's.
         if heard[wide, FRAMES].sum() >= max(heard[~wide, FRAMES].sum(), 1):
             voiceprint["quality"] = heard[wide].sum(0)
@@ -157,7 +175,7 @@ class Adapted(Recogniser):
         return voiceprint
 
     def load(self, voiceprints: Voiceprints) -> None:
-        self.has_wide, self.oddness = is_wide(voiceprints["quality"]), voiceprints["oddness"].copy()
+        self.has_wide, self.sounds = is_wide(voiceprints["quality"]), voiceprints["sounds"].copy()
         self.enrolled = EnrolledVectors(voiceprints["narrow"]), EnrolledVectors(voiceprints["wide"])
 
     def probe(self, statistics: Floats) -> Probe:

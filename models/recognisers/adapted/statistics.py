@@ -72,6 +72,11 @@ class Extractor:
         )
         return statistics[:, QUALITY:_SUMS_START], narrow, high
 
+    def occupancy(self, statistics: Floats) -> Floats:
+        """[rows, Gaussians]: each Gaussian's share of the speech."""
+        counts = self._split(statistics)[1][..., 0]
+        return np.asarray(counts / (counts.sum(1, keepdims=True) + 1e-9))
+
     def supervectors(self, statistics: Floats, whitening: Floats) -> Floats:
         """In the band that `whitening` is for."""
         covariance, narrow, high = self._split(statistics)

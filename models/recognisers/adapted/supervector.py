@@ -15,7 +15,7 @@ type Precision = Literal["sketch", "signs", "exact"]  # from the cheapest to the
 
 # These three were chosen by hand on the dev speakers.
 COVARIANCE_WEIGHT = 0.35  # of the features' covariance, against the adapted means
-AMBIENCE = 24  # numbers that tell places apart better than they do voices
+AMBIENCE = 24  # numbers that tell channels apart better than they do voices
 _NEAREST_SPEAKERS = 300  # of the cohort, for AS-norm
 
 _SKETCH = 769  # prime, so that like features of different Gaussians do not fall together

@@ -23,7 +23,7 @@ class Call:
         self.heard, self._strength, self._spoken, self._position = Heard(), strength, [], 0
         outbox, candidates = (
             Outbox(("feed", "call"), "model", self.heard.append),
-            Candidates(ENROLLED, np.arange(2)),
+            Candidates(ENROLLED, np.arange(2), np.arange(2)),
         )
         self.decider = Decider(outbox, candidates, Settings(**settings), gives_names=gives_names)
 
@@ -60,8 +60,8 @@ class Call:
         self.decider.pass_time(self._position)
         return self
 
-    def claim(self, speaker):
-        self.decider.verifier.set_claim(Claim(speaker))
+    def claim(self, speaker, rate=None):
+        self.decider.verifier.set_claim(Claim(speaker, None, rate))
         self.decider.answer_claim(self._answer(self.decider.query(lambda _: [], for_claim=True)))
         return self
 
@@ -137,5 +137,27 @@ def test_a_feed_that_only_verifies_gives_no_name():
 
 def test_a_speaker_who_leaves_the_bank_loses_the_accept():
     call = Call().claim("bob").say("bob", 3)
-    assert call.decider.change_candidates(Candidates(["ann"], np.arange(1)), {"ann"})
+    assert call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), {"ann"})
     assert call.claim("bob").verdicts[-1] == ("not_enrolled", "forgotten")
+
+
+def test_a_claim_may_ask_for_a_stricter_rate_and_never_a_looser_one():
+    call = Call(strength=5).say("ann", 3).claim("ann").claim("ann", 0.2).claim("ann", 1e-4)
+    usual, looser, stricter = call.heard.verifications
+    assert (usual.decision, stricter.decision, looser.threshold <= usual.threshold) == (
+        "accept",
+        "inconclusive",
+        True,
+    )
+    assert stricter.threshold == pytest.approx(usual.threshold + 4, abs=0.01)
+    assert (
+        Call(strength=5).say("ann", 3).claim("ann", 0.2).heard.verifications[0].threshold == usual.threshold
+    )
+
+
+@pytest.mark.parametrize("gives_names", [True, False])
+def test_an_abstention_says_why(gives_names):
+    heard = Call(strength=1, gives_names=gives_names).claim("ann").say("ann", 3).heard
+    for each in (heard.verifications[-1], *heard.turns):
+        assert (each.reason, each.threshold > each.score) == ("below_threshold", True)
+        assert each.candidate == ("ann" if gives_names else None)

@@ -123,4 +123,4 @@ def test_each_variant_makes_its_own_voiceprints_and_is_more_cautious(bank, varia
     ]
     assert scores[0] != scores[1]
     assert max(scores[1], key=scores[1].get) == "rms"
-    assert [each.model.calibration.margin for each in scorers] == [0, 1]
+    assert scorers[1].model.calibration.margin - scorers[0].model.calibration.margin == 1

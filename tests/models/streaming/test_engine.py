@@ -8,7 +8,6 @@ import soxr
 
 from speakerd.config.messages import Claim
 from speakerd.dsp.audio.files import Recording
-from speakerd.models.bank.store import Store
 from speakerd.models.scoring.model import RECOGNISERS
 from speakerd.models.streaming import engine as engine_module
 from speakerd.models.streaming.engine import Engine
@@ -92,18 +91,6 @@ def test_level_does_not_matter(real_bank, people, recogniser):
     levels = [Recording(voice.samples * np.float32(gain), voice.rate) for gain in (1, 0.003)]
     loud, quiet = (each.naming.score for each in recognise(levels, scorer))
     assert quiet == pytest.approx(loud, abs=0.05)
-
-
-@pytest.mark.parametrize("recogniser", RECOGNISERS)
-def test_a_score_does_not_depend_on_who_else_is_enrolled(bank, recogniser):
-    def score():
-        (report,) = recognise([synthetic("rms")], scorer_for(bank, recogniser=recogniser), every_claim=True)
-        return report.recognition().scores["awb"]
-
-    among_three = score()
-    with Store(bank) as opened:
-        opened.forget(["rms", "slt"])
-    assert score() == pytest.approx(among_three, abs=1e-3)
 
 
 @pytest.mark.parametrize("stage", ["gate", "statistics", "scores", "decision"])

@@ -9,6 +9,7 @@ from speakerd.config.messages import Claim
 from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
+from speakerd.dsp.clips import speech_chunks
 from speakerd.models.scoring.gallery import Gallery
 from speakerd.models.scoring.model import RECOGNISERS, load_model
 from speakerd.models.scoring.scorer import Scorer
@@ -18,7 +19,6 @@ from speakerd.models.training.processing import through_gsm
 from support.speech import Heard, by_phone, excerpt, joined, scorer_for
 
 SETTINGS = Settings.model_construct()
-FAILS_TODAY = pytest.mark.xfail(strict=True, reason="the place meter falls short here")
 
 
 def signals():
@@ -100,7 +100,7 @@ def places(corpus):
                 "a compressor",
             )
         ),
-        pytest.param("overload", "overload", marks=FAILS_TODAY),
+        ("overload", "overload"),
         ("one spot", "that spot by phone"),
         ("an office", "as recorded"),
     ],
@@ -116,17 +116,16 @@ def test_a_place_lets_no_impostor_in_and_does_not_lock_its_speakers_out(corpus, 
     assert accepted[is_own].mean() > 0.3
 
 
-@pytest.mark.parametrize(
-    ("place", "name"),
-    [
-        pytest.param(*case, marks=[FAILS_TODAY] * (case == ("an office", "ann")))
-        for case in itertools.product(["an office", "overload", "a compressor"], ["ann", "bob", "cat", "dan"])
-    ],
-)
-def test_the_place_meter_hears_rooms_and_gear(people, places, place, name):
+@pytest.mark.parametrize("name", ["ann", "bob", "cat", "dan"])
+@pytest.mark.parametrize("place", ["an office", "overload", "a compressor"])
+def test_the_channel_meter_hears_rooms_and_gear(request, people, places, place, name):
+    if (place, name) == ("an office", "ann"):
+        request.applymarker(
+            pytest.mark.xfail(strict=True, reason="her own room reads nearly as high already")
+        )
     model, clean = load_model(SETTINGS), people.enrols(name)
-    (_, before), (_, after) = (
-        model.place_meter.measure([each], model.recogniser.gate)
+    before, after = (
+        model.channel_meter.measure([speech_chunks(each.samples, each.rate, model.recogniser.gate)])
         for each in (clean, places[place](clean.samples))
     )
     assert after > before + 0.3

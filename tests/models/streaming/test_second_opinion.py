@@ -1,135 +1,169 @@
-"""A recogniser that reads the waveform, keeps state for each stream, and answers from another thread."""
+"""The neural model beside the GMM: when it is asked, and what waits for it."""
 
+import asyncio
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
 
 from speakerd import Bank
 from speakerd.config.messages import Claim
-from speakerd.models.scoring.scorer import Scorer
+from speakerd.daemon.load import Load
+from speakerd.dsp import degrade
+from speakerd.dsp.audio.files import Recording
 from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.files import recognise
 from speakerd.models.streaming.inbox import End
+from speakerd.models.streaming.second_opinion import Consultation
 from speakerd.models.streaming.session import Session
-from support.speech import Heard, by_phone, joined, scorer_for, synthetic, wire
+from speakerd.models.training.corpus import read_audio
+from support.speech import Heard, by_phone, call, excerpt, hear_to_end, joined, scorer_for, synthetic, wire
 
 VOICE = by_phone(joined(1, synthetic("slt")))
 
 
-class Sceptic:
-    """Takes a little off each score, and more each time that a stream asks."""
-
-    kept_speech_s = 2.0
-
-    def __init__(self, submit):
-        self.submit, self.read, self.asked = submit, [], 0
-
-    def open_stream(self):
-        return self
-
-    def review(self, answer, positions, audio):
-        segment = max(answer, key=lambda each: each.frames)
-        self.read.append(
-            np.concatenate(
-                [each.samples for each in audio.read(positions[segment].start, positions[segment].stop)]
-            )
-        )
-        self.asked += 1
-        doubt = self.asked / 8
-        return self.submit(
-            lambda: {
-                key: replace(each, scores=replace(each.scores, llr=each.scores.llr - doubt))
-                for key, each in answer.items()
-            }
-        )
+@pytest.fixture
+def fused(bank, neural_model):
+    return scorer_for(bank, neural_model=neural_model)
 
 
-def with_opinion(scorer, opinion):
-    return Scorer(replace(scorer.model, second_opinion=opinion), scorer.gallery, scorer.settings)
+@pytest.fixture(scope="module")
+def real(real_bank, neural_model):
+    return scorer_for(real_bank, neural_model=neural_model)
 
 
-def held_call(bank):
-    """A call whose reviews wait until the test answers them."""
-    waiting, heard = [], Heard()
+def seconds_heard(scorer, monkeypatch):
+    heard, embed = [], scorer.model.embedder.embed
 
-    def hold(work):
-        waiting.append((Future(), work))
-        return waiting[-1][0]
+    def counted(recordings):
+        heard.append(sum(len(each.samples) / each.rate for each in recordings))
+        return embed(recordings)
 
-    scorer = with_opinion(scorer_for(bank), Sceptic(hold))
+    monkeypatch.setattr(scorer.model.embedder, "embed", counted)
+    return heard
+
+
+def held_call(scorer):
+    """A call whose jobs wait until the test finishes them."""
+    jobs, heard, embedder = [], Heard(), scorer.model.embedder
+    embedder.submit = lambda audio: jobs.append((Future(), embedder.embed(audio))) or jobs[-1][0]
     session = Session(("feed", "call"), scorer, heard.append)
     session.inbox.write(VOICE.format, wire(VOICE))
     session.inbox.put(Claim("slt"))
     session.inbox.put(End("end"))
-    return Engine(scorer), session, waiting, heard
+    return Engine(scorer), session, jobs, heard
 
 
-def test_decisions_and_the_audio_read_are_the_same_however_late_the_answers_and_however_cut_the_audio(bank):
-    plain, runs = scorer_for(bank), []
-    for delay_s, size in ((0, 1 << 30), (0.02, 480)):
-        with ThreadPoolExecutor(1) as thread:
-            opinion = Sceptic(
-                lambda work, delay_s=delay_s, thread=thread: thread.submit(
-                    lambda: time.sleep(delay_s) or work()
-                )
-            )
-            engine, heard, data = Engine(with_opinion(plain, opinion)), Heard(), wire(VOICE)
-            session = Session(("feed", "call"), engine.scorer, heard.append)
-            session.inbox.put(Claim("slt"))
-            for start in range(0, len(data), size):
-                session.inbox.write(VOICE.format, data[start : start + size])
-                engine.step([session], 300)
-            session.inbox.put(End("end"))
-            engine.advance([session])
-        runs.append((heard.verifications, opinion.read))
-    (first, first_read), (second, second_read) = runs
-    assert [(each.decision, each.end_s) for each in first] == [(each.decision, each.end_s) for each in second]
-    assert all(np.array_equal(*pair) for pair in zip(first_read, second_read, strict=True))
-    alone = recognise([VOICE], plain, claim=Claim("slt"))[0].verification
-    assert first[-1].score == pytest.approx(alone.score - len(first_read) / 8, abs=3e-3)
+def test_decisions_are_the_same_however_late_the_network_and_however_cut_the_audio(fused, monkeypatch):
+    voice = by_phone(joined(excerpt(synthetic("slt"), 0, 1.5), 1.2, synthetic("slt"), synthetic("rms")))
+    data, embed, heard = wire(voice), fused.model.embedder.embed, Heard()
+    (report,) = recognise([Recording(voice.format.decode(data), 8000, "mulaw")], fused, claim=Claim("slt"))
+    monkeypatch.setattr(fused.model.embedder, "embed", lambda audio: time.sleep(0.03) or embed(audio))
+    engine, session, random = (
+        Engine(fused),
+        Session(("feed", "call"), fused, heard.append),
+        np.random.default_rng(0),
+    )
+    session.inbox.put(Claim("slt"))
+    while data:
+        size = random.integers(1, 3000)
+        session.inbox.write(voice.format, data[:size])
+        data = data[size:]
+        engine.step([session], 10, patient=True)
+    session.inbox.put(End("end"))
+    engine.advance([session])
+    assert list(dict.fromkeys(heard.names)) == ["slt", "rms"]
+    assert heard.turns[0].model.startswith("adapted+campplus-")
+    for got, wanted in zip(heard[:-1], report.messages[:-1], strict=True):
+        assert (got.decision, got.end_s, got.score) == (
+            wanted.decision,
+            wanted.end_s,
+            pytest.approx(wanted.score, abs=5e-3),
+        )
 
 
-def test_the_waveform_is_the_speech_itself_and_is_bounded(bank):
-    engine, session, waiting, _ = held_call(bank)
-    while not session.is_finished:
-        engine.step([session], 300)
-        for future, work in waiting[-1:] * (not waiting[-1][0].done()):
-            future.set_result(work())
-    read = engine.scorer.model.second_opinion.read
-    assert max(map(len, read)) == 2 * VOICE.rate
-    at = wire(VOICE).find(VOICE.format.encode(read[0][:1600]))
-    assert VOICE.rate * 0.9 <= at <= VOICE.rate * 1.5
+def test_the_network_stops_once_it_is_sure_and_starts_again_for_a_new_voice(real, people, monkeypatch):
+    heard, first = seconds_heard(real, monkeypatch), by_phone(people.reads_on("bob"))
+    monkeypatch.setattr(Consultation, "hear_the_rest", lambda _: None)  # a call has no verdict on the whole
+    assert recognise([first], real, claim=Claim("bob"))[0].verification.decision == "accept"
+    assert 0 < (for_one := sum(heard)) < 30 / 4
+    heard.clear()
+    (report,) = recognise([joined(first, people.calls("dan"))], real, claim=Claim("bob"))
+    assert (report.turns[-1].speaker, report.verification.decision, sum(heard) > for_one) == (
+        "dan",
+        "reject",
+        True,
+    )
 
 
-def test_later_audio_claims_and_the_end_wait_for_the_answer_while_other_streams_go_on(bank):
-    engine, session, waiting, heard = held_call(bank)
-    other = Session(("feed", "other"), scorer_for(bank), lambda _: None)
-    other.inbox.write(VOICE.format, wire(VOICE))
+def test_silence_never_reaches_the_network(fused, monkeypatch):
+    heard = seconds_heard(fused, monkeypatch)
+    recognise([by_phone(joined(20, excerpt(synthetic("slt"), 0, 1.5), 20))], fused)
+    assert 0.6 < sum(heard) < 2
+
+
+def test_later_audio_claims_and_the_end_wait_for_the_network_while_other_streams_go_on(fused):
+    engine, session, jobs, heard = held_call(fused)
+    other = Session(("feed", "other"), fused, lambda _: None)
+    other.inbox.write(VOICE.format, wire(VOICE)[:4000])
     other.inbox.put(End("end"))
     for _ in range(3):
         engine.step([session, other], 300)
-    assert (len(waiting), heard, session.has_work, other.is_finished) == (1, [], True, True)
+    assert (len(jobs), heard.verifications, heard.states, other.is_finished) == (1, [], [], True)
 
 
-def test_an_answer_from_before_a_forget_is_not_used(bank):
-    engine, session, waiting, heard = held_call(bank)
+def test_someone_forgotten_while_the_network_runs_is_not_named(bank, fused, neural_model):
+    engine, session, jobs, heard = held_call(fused)
     engine.step([session], 300)
     Bank(bank).forget("slt")
-    engine.change_bank(with_opinion(scorer_for(bank), engine.scorer.model.second_opinion), [session])
-    assert waiting[0][0].cancelled()
+    heard.clear()
+    engine.change_bank(scorer_for(bank, neural_model=neural_model), [session])
     while not session.is_finished:
-        for future, work in waiting[-1:] * (not waiting[-1][0].done()):
-            future.set_result(work())
+        for job, vector in jobs[-1:] * (not jobs[-1][0].done()):
+            job.set_result(vector)
         engine.step([session], 300)
     assert (heard.names, heard.verifications[-1].decision) == ([], "not_enrolled")
 
 
-def test_a_failed_review_is_that_streams_fault(bank):
-    engine, session, waiting, _ = held_call(bank)
+def test_a_failure_of_the_network_is_that_streams_fault(fused):
+    engine, session, jobs, _ = held_call(fused)
     engine.step([session], 300)
-    waiting[0][0].set_exception(MemoryError())
+    jobs[0][0].set_exception(MemoryError())
     engine.step([session], 300)
     assert isinstance(session.fault, MemoryError)
+
+
+def test_it_names_commands_from_across_a_room_that_the_gmm_alone_does_not(real, scorer, people, corpus):
+    (room,), names = read_audio(corpus / "dev/rooms", "air_binaural")[8:9], ["ann", "bob", "cat", "dan"]
+    spoken = [(name, excerpt(people.says(name, take), 1, 3.5)) for name in names for take in range(5)]
+    commands = [Recording(degrade.convolve(each.samples, room), 16000) for _, each in spoken]
+    with_it, without = (
+        sum(
+            report.naming.speaker == name
+            for (name, _), report in zip(spoken, recognise(commands, each), strict=True)
+        )
+        for each in (real, scorer)
+    )
+    assert with_it >= max(17, without + 1)
+
+
+async def test_the_daemon_uses_it(daemon, bank, client, neural_model):
+    daemon(bank, neural_model=neural_model)
+    await asyncio.gather(
+        *(call(client, voice, by_phone(synthetic(voice)), "slt") for voice in ("slt", "rms"))
+    )
+    heard = await hear_to_end(client, 2)
+    finals = [heard.of(voice).verifications[-1] for voice in ("slt", "rms")]
+    assert [(each.decision, each.model[:16]) for each in finals] == [
+        ("accept", "adapted+campplus"),
+        ("reject", "adapted+campplus"),
+    ]
+
+
+def test_no_stream_is_let_in_while_the_network_has_a_long_queue():
+    load = Load()
+    load.record(0.1, 0.01, 1, waited_s=1.5)
+    assert not load.admit()
+    load.record(0.1, 0.01, 1, waited_s=0.1)
+    assert load.admit()

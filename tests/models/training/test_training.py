@@ -5,9 +5,9 @@ from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.network import Network
 from speakerd.models.training import processing
 from speakerd.models.training.calibration import upper_quantile
+from speakerd.models.training.channel_meter import Group, Hearing, fit_ambience
 from speakerd.models.training.corpus import read_audio
 from speakerd.models.training.descent import gradients, without_dead_units
-from speakerd.models.training.place import Group, Hearing, fit_ambience
 from support.speech import synthetic
 
 

@@ -1,4 +1,4 @@
-"""Trains the place meter and the ambience axes, on small groups of speakers who share a place."""
+"""Trains the channel meter and the ambience axes, on small groups of speakers who share a channel."""
 
 import warnings
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from ...dsp.network import Network
 from ...dsp.types import NARROW_RATE, WIDE_RATE, Floats
 from ..recognisers.adapted.statistics import Extractor
 from ..recognisers.adapted.supervector import AMBIENCE, EnrolledVectors, Space
-from ..recognisers.place import place_inputs
+from ..recognisers.channel_meter import meter_inputs
 from ..recognisers.quality import FRAMES, is_wide
 from .augmentation import SPEEDS, Augmenter
 from .corpus import Corpus
@@ -29,7 +29,7 @@ _CLIP_S = (4, 10)
 _TYPICAL_SHARE = 0.8
 _NEIGHBOURS = 8  # speakers are in the order of their folders, so that neighbours come from one set
 _LEAST_FRAMES = 75
-_MOST_LIFT = 4.0  # a few ruinous places would otherwise outweigh all the ordinary ones
+_MOST_SHIFT = 4.0  # a few ruinous channels would otherwise outweigh all the ordinary ones
 _MEMBERS = 6
 _SURELY_SHARED = 8  # a product of ambiences that most pairs in one echoing room exceed
 
@@ -45,7 +45,7 @@ class Hearing:
 class Group:
     is_typical: bool
     as_recorded: Hearing
-    in_place: Hearing
+    in_channel: Hearing
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Band:
         embedded = self.space.embed(vectors)
         impostors = embedded.scores(rows, enrolled, rows, "exact")[rows[:, None] != rows].mean()
         return Hearing(
-            np.array(list(map(place_inputs, heard))), embedded.nuisance / embedded.lengths, float(impostors)
+            np.array(list(map(meter_inputs, heard))), embedded.nuisance / embedded.lengths, float(impostors)
         )
 
     def hear_group(self, corpus: Corpus, augmenter: Augmenter, random: Random) -> Group | None:
@@ -88,8 +88,8 @@ class Band:
                 for clip in clips
             ]
         )
-        placed = self._hear(augmenter.share(clips, random, by_phone=self.by_phone))
-        return Group(is_typical, recorded, placed) if recorded and placed else None
+        degraded = self._hear(augmenter.share(clips, random, by_phone=self.by_phone))
+        return Group(is_typical, recorded, degraded) if recorded and degraded else None
 
 
 def _ensemble(inputs: Floats, targets: Floats) -> Network:
@@ -108,26 +108,28 @@ def _ensemble(inputs: Floats, targets: Floats) -> Network:
     )
 
 
-def fit_lifts(groups: Sequence[Group]) -> Network:
+def fit_meter(groups: Sequence[Group]) -> Network:
     """Typical speakers as recorded share nothing. Those of another set share its language and its gear."""
     usual = np.mean([each.as_recorded.impostors for each in groups if each.is_typical])
     inputs, targets = [], []
     for each in groups:
         unshared = each.as_recorded.impostors if each.is_typical else usual
-        for hearing in (each.as_recorded, each.in_place):
+        for hearing in (each.as_recorded, each.in_channel):
             inputs.append(hearing.inputs)
             targets.append(np.full(_GROUP, hearing.impostors - unshared))
     observed = np.concatenate(inputs)
     mean, spread = observed.mean(0), observed.std(0) + 1e-3
-    lifts = np.concatenate(targets, dtype=np.float32).clip(max=_MOST_LIFT)
-    return for_raw_inputs(_ensemble((observed - mean) / spread, lifts), mean, spread)
+    shifts = np.concatenate(targets, dtype=np.float32).clip(max=_MOST_SHIFT)
+    return for_raw_inputs(_ensemble((observed - mean) / spread, shifts), mean, spread)
 
 
 def fit_ambience(groups: Sequence[Group]) -> Floats:
-    """The directions in which places differ most, against how much the people in one place do."""
+    """The directions in which channels differ most, against how much the people in one channel do."""
     clean = np.mean([each.as_recorded.nuisance for each in groups if each.is_typical], (0, 1))
-    places = [each.in_place for each in groups] + [each.as_recorded for each in groups if not each.is_typical]
-    offsets = np.array([each.nuisance for each in places], float) - clean  # [places, _GROUP, directions]
+    channels = [each.in_channel for each in groups] + [
+        each.as_recorded for each in groups if not each.is_typical
+    ]
+    offsets = np.array([each.nuisance for each in channels], float) - clean  # [channels, _GROUP, directions]
     sums, clips = offsets.sum(1), offsets.reshape(-1, len(clean))
     total = clips.T @ clips / len(clips)
     between = (sums.T @ sums / len(clips) - total) / (_GROUP - 1)

@@ -1,0 +1,1 @@
+"""Commands that install and remove the neural model."""

@@ -1,0 +1,53 @@
+"""How much higher impostors score at this site than in the calibration: the impostor shift.
+
+People who share a room, a line, an accent or their words score higher against each other. So the same
+speech's scores against the *other* enrolled speakers show what an impostor would get, as in T-norm. With
+few others, the shift leans on a prior, which is made from the cues in the enrolment and the speech.
+
+Everything here is in decades of false-accept rate. `speakerd train` fits the parameters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dsp.types import Floats, Mask
+
+# Over these ranges of the prior and of the channel cue, a speaker comes to count as exposed, and as sharing
+# the speech's channel. Chosen by hand, on banks that mix a room with clean recordings.
+_EXPOSED, _SAME_CHANNEL = (0.8, 2.0), (0.5, 0.9)
+_MOST_EXPONENT = 25  # so that one score cannot swallow the others' in a sum
+
+
+class Normalisation(NamedTuple):
+    alone: float  # added to the prior, for the sites that no cue shows
+    half_trusted: float  # the number of other speakers who count as much as the prior
+    gain: float  # the shift that the others show is this times their level, plus `offset`
+    offset: float
+    softness: float  # their level is a soft maximum, since only the high impostor scores matter
+    floor: float  # no bank lowers the shift past this
+
+    def shift(self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask) -> Floats:
+        """`excess` is each score over the calibration's 1% threshold. It and `prior` are [rows, columns].
+
+        So is `channel`, the cue for a shared channel. Each column is judged by the reference columns other
+        than itself.
+        """
+        powers = np.exp((excess / self.softness).clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=float)
+
+        def judged_by(members: np.ndarray) -> np.ndarray:
+            others, total = (
+                np.maximum(each.sum(-1, keepdims=True) - each, 1e-9) for each in (members, powers * members)
+            )
+            level = self.gain * self.softness * np.log(total / others) + self.offset
+            shown = np.maximum(level, self.floor - 1)
+            return np.asarray(
+                (self.half_trusted * (prior + self.alone) + others * shown) / (self.half_trusted + others)
+            )
+
+        # Those who enrolled elsewhere say nothing about a room, so the exposed are judged apart too.
+        shift = by_all = judged_by(is_reference.astype(float))
+        for values, (start, full) in ((prior, _EXPOSED), (channel, _SAME_CHANNEL)):
+            if (belongs := ((values - start) / (full - start)).clip(0, 1).astype(float)).any():
+                shift = np.maximum(shift, by_all + belongs * (judged_by(belongs * is_reference) - by_all))
+        return np.asarray(np.maximum(shift, self.floor), np.float32)
