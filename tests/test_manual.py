@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from speakerd.cli.options import speakerd as commands
+from speakerd.cli.main import speakerd as commands
 from speakerd.config import messages
 from speakerd.config.loading import load_settings
 from support.processes import free_port, speakerd

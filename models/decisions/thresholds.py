@@ -22,7 +22,7 @@ LEAST_FRAMES = 30
 # A stream has many decision points, so each gets only a share of the error rate. The shares can be large,
 # because successive scores are strongly correlated. Past the first 10 s of speech they shrink in proportion
 # to it, so that a long call has little more chance of an error than a short one.
-_ACCEPT_SHARE = 0.52
+_ACCEPT_SHARE = 0.42
 _FULL_SHARE_FRAMES = 10 * FRAMES_PER_SECOND
 # A name's share falls as a power of the bank's size, between two bounds. The larger the bank, the further out
 # in the impostors' tail its threshold lies, and the less certain that tail is.

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...dsp.types import FRAMES_PER_SECOND, Floats, Mask
-from ..recognisers.exposure import CHANNEL
+from ..recognisers.exposure import CHANNEL, REPETITION
 from ..recognisers.quality import FRAMES, SNR_SUM, is_wide
 from .normalisation import Normalisation
 
@@ -26,6 +26,7 @@ _LLR_SHARE, _CHANCE_SHIFT = 0.7, 1.5
 # At one spot of an echoing room, impostors' scores also spread wider than the fit shows, once speech is
 # longer than a command. This margin, in decades, comes in over these ranges. Chosen on the dev speakers.
 _ECHO_MARGIN, _ECHO_FRAMES, _ECHO_CUES = 0.6, (120, 160), (0.6, 1.0)
+_FULL_REPETITION = 1.1  # saying the same words yet more often shares no more of them
 _COSINE_SCALE = 25  # brings cosines to about the spread of `adapted`'s scores
 
 CUE_TERMS = 3
@@ -96,13 +97,15 @@ def cue_strengths(cues: Floats, quality: Floats, limits: Floats) -> Floats:
     `limits` is [2, CUES, 2]: where each cue begins to count and its unit, in the narrow and the wide band.
     """
     origin, unit = limits[:, :, is_wide(quality).astype(np.intp), None]
-    return np.asarray(np.fmax((cues - origin) / unit, 0))
+    strengths: Floats = np.fmax((cues - origin) / unit, 0)
+    strengths[REPETITION] = np.minimum(strengths[REPETITION], _FULL_REPETITION)
+    return strengths
 
 
-def prior_shift(strengths: Floats, terms: Floats, weights: Floats) -> Floats:
-    """In raw scores. The cues often show one and the same thing, so they add as squares."""
+def prior_shift(strengths: Floats, terms: Floats, weights: Floats, decade: Floats) -> Floats:
+    """In decades, each of which is `decade` in raw score. The cues overlap, so they add as squares."""
     shifts = strengths * (weights @ terms.T)[..., None]
-    return np.asarray(np.sqrt(np.einsum("crs,crs->rs", shifts, shifts)))
+    return np.asarray(np.sqrt(np.einsum("crs,crs->rs", shifts, shifts)) / decade)
 
 
 def pair_terms(first: Floats, second: Floats) -> Floats:
@@ -145,7 +148,7 @@ class Calibration:
         # An exponential tail, which is more cautious than a Gaussian one outside the anchors.
         excess = (raw - common) / decade
         strengths = cue_strengths(cues, quality, self.cue_limits)
-        prior = prior_shift(strengths, cue_terms(quality), self.cue_weights) / decade
+        prior = prior_shift(strengths, cue_terms(quality), self.cue_weights, decade)
         shift = self.normalisation.shift(excess, prior, strengths[CHANNEL], is_reference)
         # The LLRs of a row all move alike, because the shift's errors would disturb their ranking.
         site = np.maximum((shift - _CHANCE_SHIFT) * slope * decade, 0).min(1, keepdims=True, initial=np.inf)

@@ -15,7 +15,8 @@ from ...dsp.types import Floats, Mask
 
 # Over these ranges of the prior and of the channel cue, a speaker comes to count as exposed, and as sharing
 # the speech's channel. Chosen by hand, on banks that mix a room with clean recordings.
-_EXPOSED, _SAME_CHANNEL = (0.8, 2.0), (0.5, 0.9)
+_EXPOSED, _SAME_CHANNEL = (2.0, 4.0), (0.5, 0.9)
+_WIDE_PRIOR = 4.0  # from here, a site spreads scores so wide that the others' level understates their tail
 _MOST_EXPONENT = 25  # so that one score cannot swallow the others' in a sum
 
 
@@ -26,6 +27,7 @@ class Normalisation(NamedTuple):
     offset: float
     softness: float  # their level is a soft maximum, since only the high impostor scores matter
     floor: float  # no bank lowers the shift past this
+    kept: float = 0  # a margin: the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
 
     def shift(self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask) -> Floats:
         """`excess` is each score over the calibration's 1% threshold. It and `prior` are [rows, columns].
@@ -35,12 +37,14 @@ class Normalisation(NamedTuple):
         """
         powers = np.exp((excess / self.softness).clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=float)
 
+        kept = self.kept * np.maximum(prior - _WIDE_PRIOR, 0)
+
         def judged_by(members: np.ndarray) -> np.ndarray:
             others, total = (
                 np.maximum(each.sum(-1, keepdims=True) - each, 1e-9) for each in (members, powers * members)
             )
             level = self.gain * self.softness * np.log(total / others) + self.offset
-            shown = np.maximum(level, self.floor - 1)
+            shown = np.maximum(level, self.floor - 1) + kept
             return np.asarray(
                 (self.half_trusted * (prior + self.alone) + others * shown) / (self.half_trusted + others)
             )

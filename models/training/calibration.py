@@ -30,7 +30,9 @@ _IMPOSTOR_SHARE = 0.2  # of the impostor trials, which is plenty for a logistic 
 _GMM_SHARE = 0.4
 # The cues come from the GMM, and show less of what misleads the network. So real sites get a margin there.
 _REAL_SHARE = 0.7
-_CUE_ORIGIN, _CUE_UNIT = 1.0, 2.0  # in deviations over clean enrolments; chosen by hand
+# Where a cue begins to count, and its unit, in deviations over clean enrolments. Chosen by hand: distinctive
+# voices are like themselves too, so only a far greater likeness shows that an enrolment repeats itself.
+_CUE_SCALES = {DISGUISED: (1.0, 2.0), REPETITION: (3.2, 0.9)}
 # How much each site counts, against 1 for a simulated one: clean enrolments, then the other kinds.
 _UNSHARED_WEIGHTS, _REAL_WEIGHT = (12, 3, 3, 2), 2.5
 
@@ -98,13 +100,13 @@ def _fit_fusion(trials: Trials) -> Floats:
 def _cue_limits(clean: Trials) -> Floats:
     """Two of the cues are scores, whose scale is each recogniser's own."""
     limits = np.stack([np.zeros((CUES, 2), np.float32), np.ones((CUES, 2), np.float32)])
-    for cue in (DISGUISED, REPETITION):
+    for cue, (origin, unit) in _CUE_SCALES.items():
         for band in (0, 1):
             values = clean.cues[cue, is_wide(clean.test_quality) == band]
             if (values := values[np.isfinite(values)]).size:
                 limits[:, cue, band] = (
-                    values.mean() + _CUE_ORIGIN * values.std(),
-                    _CUE_UNIT * values.std() + 1e-3,
+                    values.mean() + origin * values.std(),
+                    unit * values.std() + 1e-3,
                 )
     return limits
 

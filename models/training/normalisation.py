@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from ...dsp.degrade import Random
 from ...dsp.types import FRAMES_PER_SECOND, Floats, Ints
-from ..recognisers.exposure import CHANNEL, CUES
+from ..recognisers.exposure import CHANNEL, CUES, REPETITION
 from ..recognisers.quality import FRAMES
 from ..scoring.calibration import (
     ANCHOR_RATES,
@@ -33,8 +33,16 @@ _RATE = 0.004  # near the rate that one decision point gets by default
 _SOFTNESS = 0.35  # in decades, of the step that counts an accept, so that the loss has a gradient
 _PENALTY = 0.02  # for a site over the rate, in true accepts for each squared excess
 _SHORT_FRAMES = 2.5 * FRAMES_PER_SECOND  # short and long speech must each keep the limit
-_START = Normalisation(alone=0.5, half_trusted=3.5, gain=1.1, offset=3.1, softness=1.6, floor=0.0)
-_BOUNDS = Normalisation((0.35, 6), (1.5, 20), (0.5, 1.5), (0, 12), (0.8, 4), (-0.2, 2))  # type: ignore[arg-type]
+_PARAMETERS = {  # where each starts, and its bounds
+    "alone": (0.5, (0.35, 6)),
+    "half_trusted": (3.5, (1.5, 20)),
+    "gain": (1.1, (0.5, 1.5)),
+    "offset": (3.1, (0, 12)),
+    "softness": (1.6, (0.8, 4)),
+    "floor": (0.0, (-0.2, 2)),
+}
+_MOST_WEIGHT, _MOST_REPETITION_WEIGHT = 12, 8.3  # in decades; more would shut out very steady voices
+_KEPT = 0.2  # added after the fit, which would otherwise spend it
 _STEPS = 30
 
 
@@ -101,13 +109,13 @@ def fit_normalisation(
     threshold = np.log10(ANCHOR_RATES[0] / _RATE)
 
     def unpack(parameters: np.ndarray) -> tuple[Floats, Normalisation]:
-        cue_weights = (unit * parameters[len(_START) :]).reshape(CUES, CUE_TERMS).astype(np.float32)
-        return cue_weights, Normalisation(*parameters[: len(_START)].tolist())
+        cue_weights = (unit * parameters[len(_PARAMETERS) :]).reshape(CUES, CUE_TERMS).astype(np.float32)
+        return cue_weights, Normalisation(*parameters[: len(_PARAMETERS)].tolist())
 
     def accepted(banks: _Banks, parameters: np.ndarray, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         """Each group's share of accepts, and its weight if it has trials."""
         cue_weights, normalisation = unpack(parameters)
-        prior = prior_shift(banks.strengths, banks.terms, cue_weights) / banks.decade
+        prior = prior_shift(banks.strengths, banks.terms, cue_weights, banks.decade)
         margins = banks.excess - normalisation.shift(
             banks.excess, prior, banks.strengths[CHANNEL], np.ones(prior.shape[1], bool)
         )
@@ -128,7 +136,14 @@ def fit_normalisation(
             )
         return float(total / weights.sum())
 
-    start, bounds = np.r_[_START, np.tile([2.5, 2.5, 0.3], CUES)], [*_BOUNDS, *[(0, 12)] * (CUE_TERMS * CUES)]
-    return unpack(
-        minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "eps": 3e-3}).x
+    starts, bounds = map(list, zip(*_PARAMETERS.values(), strict=True))
+    for cue, term in np.ndindex(CUES, CUE_TERMS):
+        # The same words raise a score at once, in any length of speech and either band.
+        most = _MOST_WEIGHT if cue != REPETITION else _MOST_REPETITION_WEIGHT * (term == 0)
+        starts.append(min((2.5, 2.5, 0.3)[term], most))
+        bounds.append((0, most))
+    fitted = minimize(
+        loss, starts, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "eps": 3e-3}
     )
+    cue_weights, normalisation = unpack(fitted.x)
+    return cue_weights, normalisation._replace(kept=_KEPT)

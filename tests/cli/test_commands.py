@@ -93,7 +93,7 @@ def test_forget_is_all_or_nothing(bank):
     [
         (["identify", "--bank", "missing", VOICES], "no bank at missing"),
         (["identify", "--bank", VOICES / "README.md", VOICES], "not a database"),
-        (["identify", "--recogniser", "neural", VOICES], "bad setting recogniser"),
+        (["identify", "--recogniser", "magic", VOICES], "bad setting recogniser"),
         (["run", "--config", "missing.toml"], "cannot read the settings in missing.toml"),
         (["enroll", "ann"], "give SPEAKER FILE"),
         (["enroll", VOICES / "slt-call.opus", VOICES / "slt-enrol.opus"], "give the speaker's name before"),

@@ -1,5 +1,6 @@
 """Recordings, folders and names as people really have them. ffmpeg makes the files."""
 
+import json
 import os
 import subprocess
 import unicodedata
@@ -10,10 +11,11 @@ import pytest
 import soundfile
 from matplotlib.image import imsave
 
-from speakerd.cli.options import speakerd as commands
+from speakerd.cli.main import speakerd as commands
 from speakerd.config.errors import SpeakerdError
 from speakerd.dsp.audio.files import find_recordings, read_recording
 from speakerd.library.bank import Bank
+from speakerd.models.bank.store import Store
 from speakerd.models.streaming.files import recognise
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
 from support.speech import VOICES, by_phone, call, hear_to_end, save, synthetic
@@ -251,9 +253,12 @@ async def test_names_stay_text(daemon, client, tmp_path):
     assert all(name in listing for name in NAMES)
     assert "\x1b" not in listing
     assert len({line.replace("李雷", "....").index(" s of speech") for line in listing.splitlines()}) == 1
-    daemon(bank)
+    with Store(bank) as store:  # each in a group of their own, as they all have one voice
+        for at, name in enumerate(NAMES):
+            store.set_membership(str(at), [name], is_member=True)
+    daemon(bank, feed=json.dumps({str(at): {"group": str(at)} for at in range(len(NAMES))}))
     for at, name in enumerate(NAMES):
-        await call(client, str(at), by_phone(synthetic("rms" if at else "slt")), name, speed=100)
+        await call(client, "call", by_phone(synthetic("rms" if at else "slt")), name, speed=100, feed=str(at))
     heard = await hear_to_end(client, len(NAMES))
     assert {(each.claim, each.decision) for each in heard.verifications if each.final} == {
         (name, "accept") for name in NAMES

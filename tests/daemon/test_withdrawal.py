@@ -169,7 +169,7 @@ def test_a_gap_in_rtp_timestamps_counts_before_the_claim_that_waited_for_it(boar
 
 def test_the_owners_speech_keeps_the_voice_alive(accepted):
     for _ in range(3):
-        accepted.play(joined(100, excerpt(OWNER, 0, 4), 1))
+        accepted.play(joined(100, OWNER, 1))
     assert {each.reason for each in accepted.heard.verifications} == {None}
     assert accepted.send("end").decision == "accept"
 
@@ -183,7 +183,8 @@ def test_speech_too_short_to_check_is_not_covered_and_keeps_no_voice_alive(accep
 
 
 def test_taking_turns_does_not_lock_the_owner_out(accepted):
-    thresholds = []
+    accepted.play(silence(900))
+    usual, thresholds = accepted.play(joined(OWNER, 1)).threshold, []
     for _ in range(30):
         assert accepted.play(joined(OTHER, 1)).decision != "accept"
         answer = accepted.play(joined(OWNER, 1))
@@ -191,8 +192,7 @@ def test_taking_turns_does_not_lock_the_owner_out(accepted):
         thresholds.append(answer.threshold)
     assert thresholds[-1] == pytest.approx(thresholds[20], abs=0.2)
     accepted.play(silence(900))
-    first = next(each for each in accepted.heard.verifications if each.decision == "accept")
-    assert accepted.play(OWNER).threshold == pytest.approx(first.threshold, abs=0.5)
+    assert accepted.play(OWNER).threshold == pytest.approx(usual, abs=0.5)
 
 
 def test_a_replaced_claims_accept_is_withdrawn_for_good(accepted):

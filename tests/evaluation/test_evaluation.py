@@ -53,12 +53,14 @@ def test_few_trials_get_an_exact_upper_bound():
 
 
 def test_evaluate_flags_a_rate_over_the_limit_and_claims_no_certainty(tmp_path):
-    for name, voice in {"slt": "slt", "rms": "rms", "twin": "slt"}.items():
-        (tmp_path / name).mkdir()
+    (tmp_path / "visitor").mkdir()
+    (tmp_path / "visitor/test.opus").symlink_to(VOICES / "rms-call.opus")  # who sounds just like rms
+    for voice in ("awb", "rms", "slt"):
+        (tmp_path / voice).mkdir()
         for use, file in (("enrol", "enrol"), ("call", "test")):
-            (tmp_path / name / f"{file}.opus").symlink_to(VOICES / f"{voice}-{use}.opus")
+            (tmp_path / voice / f"{file}.opus").symlink_to(VOICES / f"{voice}-{use}.opus")
     result = speakerd("evaluate", tmp_path, "--html", tmp_path / "report.html")
-    assert "OVER THE LIMIT: impostors accepted at any moment, 33.33%" in result.stdout
+    assert "OVER THE LIMIT: impostors accepted at any moment, 11.11%" in result.stdout
     assert re.search(r"not accepted at the end +0.00% +0.00% to 70.76%", result.stdout)
     assert "over the limit of 1.00%" in (tmp_path / "report.html").read_text()
 

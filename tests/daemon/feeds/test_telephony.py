@@ -15,6 +15,7 @@ import soxr
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from speakerd import Bank
 from speakerd.dsp.audio.files import Recording
 from support.processes import free_port
 from support.speech import by_phone, excerpt, hear_to_end, hear_until, save, synthetic, wire
@@ -126,7 +127,8 @@ async def test_a_new_call_on_a_reused_rtp_port_inherits_no_accept(
     await stream.end()
     heard = await hear_to_end(client, 2)
     assert heard.states == [("ended", "replaced"), ("started", None), ("ended", "end")]
-    assert (set(heard.names), heard.verifications[-1].score < 0) == ({"bob"}, True)
+    alone = Bank(real_bank).verify("ann", people.calls("bob").samples, rate=8000)
+    assert (set(heard.names), heard.verifications[-1].score) == ({"bob"}, pytest.approx(alone.score, abs=0.2))
     assert "accept" not in {each.decision for each in heard.verifications}
 
 

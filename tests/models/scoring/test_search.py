@@ -29,8 +29,9 @@ def test_the_search_finds_the_speakers_and_scores_that_the_whole_bank_gives(bank
         recognise(calls, large, claim=Claim("other-7"), every_claim=each) for each in (False, True)
     )
 
-    assert [each.naming.speaker for each in searched] == small.gallery.speakers
+    assert [each.naming.candidate for each in searched] == small.gallery.speakers
     for short, full in zip(searched, whole, strict=True):
+        assert short.naming.speaker == full.naming.speaker
         assert len(short.whole.candidates.speakers) < 10 < len(full.whole.candidates.speakers)
         assert (short.naming.score, short.verification.score) == pytest.approx(
             (full.naming.score, full.verification.score), abs=2e-3
