@@ -11,7 +11,7 @@ from speakerd.dsp.types import WIDE_RATE
 from speakerd.models.streaming.files import Report
 from speakerd.models.training.corpus import read_audio, read_dev
 
-from .channels import Conditions, by_gsm, by_opus, by_phone
+from .channels import Conditions, by_phone
 from .judge import Call, Judge, judges_for, report_figures
 from .material import Material, report
 
@@ -101,13 +101,10 @@ def run(material: Material) -> None:
         for part in (noise, *np.array_split(noise, len(noise) // (10 * WIDE_RATE) + 1))
         for heard in (Recording(part, WIDE_RATE), by_phone(part))
     ]
-    random = np.random.default_rng(0)
     cases = {
         "1.5 s": [
             (caller, replace(each, samples=each.samples[: each.rate * 3 // 2])) for caller, each in usual
         ],
-        "GSM, 5% lost": [(caller, by_gsm(clip, random)) for caller, clip in clips],
-        "Opus, 5% lost": [(caller, by_opus(clip, random)) for caller, clip in clips],
         "two minutes": [
             (
                 caller,

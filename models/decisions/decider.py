@@ -73,7 +73,11 @@ class Decider:
     @property
     def strictest_rate(self) -> float:
         """The lowest false-accept rate that a decision point may spend on one speaker."""
-        for_name = name_rate(self._false_name_rate, len(self.candidates.speakers)) if self._gives_names else 1
+        for_name = (
+            name_rate(self._false_name_rate, len(self.candidates.speakers), self.tracker.turn.frames)
+            if self._gives_names
+            else 1
+        )
         return float(min(for_name, accept_rate(self.verifier.attempts.rate)))
 
     @property

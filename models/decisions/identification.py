@@ -34,7 +34,7 @@ class Identifier:
     ) -> Naming:
         def rate_for(speaker: str) -> float:
             chances = 1 + (self._unnamed_turns if speaker in self._familiar else self._turns)
-            return name_rate(self._rate, enrolled) / chances
+            return name_rate(self._rate, enrolled, speech.frames) / chances
 
         return name_speaker(speech, rate_for, held, recent, self.last_named)
 

@@ -26,8 +26,10 @@ _ACCEPT_SHARE = 0.42
 _FULL_SHARE_FRAMES = 10 * FRAMES_PER_SECOND
 # A name's share falls as a power of the bank's size, between two bounds. The larger the bank, the further out
 # in the impostors' tail its threshold lies, and the less certain that tail is.
-_NAME_SHARE, _NAME_POWER = 0.68, -0.33
-_LEAST_NAME_SHARE, _MOST_NAME_SHARE = 0.1, 0.45
+_NAME_SHARE, _NAME_POWER = 0.85, -0.39
+_LEAST_NAME_SHARE, _MOST_NAME_SHARE = 0.1, 0.5
+# A command has one or two decision points, and a longer turn has many, so its share falls to this.
+_COMMAND_FRAMES, _LONG_TURN_SHARE = 2.5 * FRAMES_PER_SECOND, 0.2
 _HYSTERESIS_DECADES = 1.3  # a decision, once made, survives a dip of this much
 
 # All of these are LLRs.
@@ -86,11 +88,12 @@ def is_nobody(speech: ScoredSpeech) -> bool:
     return bool(speech.scores.llr.max() <= 2 * _REJECT_LLR)
 
 
-def name_rate(false_name_rate: float, enrolled: int) -> float:
+def name_rate(false_name_rate: float, enrolled: int, frames: float) -> float:
     """The false-accept rate that one decision point may spend on naming one speaker."""
     enrolled = max(enrolled, 1)
     share = min(max(_NAME_SHARE * math.pow(enrolled, _NAME_POWER), _LEAST_NAME_SHARE), _MOST_NAME_SHARE)
-    return false_name_rate / enrolled * share
+    long_share = max(share * _COMMAND_FRAMES / max(frames, 1), _LONG_TURN_SHARE)
+    return false_name_rate / enrolled * min(share, long_share)
 
 
 def accept_rate(false_accept_rate: Any) -> Any:

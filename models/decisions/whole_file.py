@@ -31,7 +31,7 @@ def _holds_another_voice(pieces: Iterable[ScoredSpeech], speaker: str) -> bool:
 
 class FileVerdict:
     def __init__(self, false_name_rate: float, enrolled: int) -> None:
-        self._rate_each = name_rate(false_name_rate, enrolled)
+        self._rate, self._enrolled = false_name_rate, enrolled
         self._stretches: dict[int, ScoredSpeech] = {}  # by their start
         self._turns: list[ScoredSpeech] = []
 
@@ -45,7 +45,8 @@ class FileVerdict:
         """`named` has the names with which the recording's turns ended."""
         if whole is None:
             return Naming("not_enough_speech")
-        naming = name_speaker(whole, lambda _: self._rate_each, min(named) if len(named) == 1 else None)
+        rate = name_rate(self._rate, self._enrolled, whole.frames)
+        naming = name_speaker(whole, lambda _: rate, min(named) if len(named) == 1 else None)
         # A conversation has no one speaker, however much one of them says.
         divisions = (self._stretches.values(), self._turns)
         if len(named) > 1 or (

@@ -27,7 +27,9 @@ class Normalisation(NamedTuple):
     offset: float
     softness: float  # their level is a soft maximum, since only the high impostor scores matter
     floor: float  # no bank lowers the shift past this
-    kept: float = 0  # a margin: the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
+    # Two margins, which are added after the fit.
+    kept: float = 0  # the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
+    halfway: float = 0  # the floor starts at `alone`, and has come halfway down with this many others
 
     def shift(self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask) -> Floats:
         """`excess` is each score over the calibration's 1% threshold. It and `prior` are [rows, columns].
@@ -37,6 +39,7 @@ class Normalisation(NamedTuple):
         """
         powers = np.exp((excess / self.softness).clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=float)
 
+        expected = prior + self.alone
         kept = self.kept * np.maximum(prior - _WIDE_PRIOR, 0)
 
         def judged_by(members: np.ndarray) -> np.ndarray:
@@ -45,13 +48,13 @@ class Normalisation(NamedTuple):
             )
             level = self.gain * self.softness * np.log(total / others) + self.offset
             shown = np.maximum(level, self.floor - 1) + kept
-            return np.asarray(
-                (self.half_trusted * (prior + self.alone) + others * shown) / (self.half_trusted + others)
-            )
+            return np.asarray((self.half_trusted * expected + others * shown) / (self.half_trusted + others))
 
         # Those who enrolled elsewhere say nothing about a room, so the exposed are judged apart too.
         shift = by_all = judged_by(is_reference.astype(float))
         for values, (start, full) in ((prior, _EXPOSED), (channel, _SAME_CHANNEL)):
             if (belongs := ((values - start) / (full - start)).clip(0, 1).astype(float)).any():
                 shift = np.maximum(shift, by_all + belongs * (judged_by(belongs * is_reference) - by_all))
-        return np.asarray(np.maximum(shift, self.floor), np.float32)
+        # A few unlike housemates do not show that no visitor will sound like this speaker.
+        fade = self.halfway**2 / (self.halfway**2 + (is_reference.sum() - is_reference) ** 2 + 1e-9)
+        return np.asarray(np.maximum(shift, self.floor + (self.alone - self.floor) * fade), np.float32)

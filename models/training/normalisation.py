@@ -42,7 +42,7 @@ _PARAMETERS = {  # where each starts, and its bounds
     "floor": (0.0, (-0.2, 2)),
 }
 _MOST_WEIGHT, _MOST_REPETITION_WEIGHT = 12, 8.3  # in decades; more would shut out very steady voices
-_KEPT = 0.2  # added after the fit, which would otherwise spend it
+_KEPT, _HALFWAY = 0.2, 4.5  # added after the fit, which would otherwise spend them
 _STEPS = 30
 
 
@@ -146,4 +146,4 @@ def fit_normalisation(
         loss, starts, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "eps": 3e-3}
     )
     cue_weights, normalisation = unpack(fitted.x)
-    return cue_weights, normalisation._replace(kept=_KEPT)
+    return cue_weights, normalisation._replace(kept=_KEPT, halfway=_HALFWAY)

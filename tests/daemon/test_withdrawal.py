@@ -168,9 +168,10 @@ def test_a_gap_in_rtp_timestamps_counts_before_the_claim_that_waited_for_it(boar
 
 
 def test_the_owners_speech_keeps_the_voice_alive(accepted):
+    said = len(accepted.heard.verifications)
     for _ in range(3):
         accepted.play(joined(100, OWNER, 1))
-    assert {each.reason for each in accepted.heard.verifications} == {None}
+    assert accepted.heard.verifications[said:] == []
     assert accepted.send("end").decision == "accept"
 
 

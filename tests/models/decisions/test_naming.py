@@ -12,7 +12,7 @@ def test_a_name_needs_more_in_a_larger_bank_and_a_lead_over_the_runner_up():
     def decide(llrs, far_decades, speakers):
         scores = Scores(np.array(llrs), np.array([far_decades, 0]), np.ones(2))
         speech = ScoredSpeech([100, 0, 0, 400], Candidates(["a", "b"], np.arange(2), np.arange(2)), scores)
-        return name_speaker(speech, lambda _: name_rate(0.05, speakers)).speaker
+        return name_speaker(speech, lambda _: name_rate(0.05, speakers, 100)).speaker
 
     assert [
         decide([8.0, 0], 3, 2),
