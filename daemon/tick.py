@@ -123,7 +123,9 @@ class Ticker:
             # A sender of long pieces is not quiet between them. The last tick took this one in.
             piece_s = min(session.received_s - stream.received_s, LONGEST_PIECE_S)
             stream.received_s = session.received_s
-            stream.soundless_s = (-piece_s if piece_s else stream.soundless_s) + elapsed_s
+            # A burst of RTP is late and not early, and must not make its port look busy for longer.
+            lead_s = 0 if stream.packets else piece_s
+            stream.soundless_s = (-lead_s if piece_s else stream.soundless_s) + elapsed_s
             stream.quiet_s = min(stream.soundless_s, 0 if stream.was_heard else stream.quiet_s + elapsed_s)
             is_busy = session.has_work or session.fault or stream in self._put_off
             if stream.soundless_s >= self._settings.turn_silence_s and not is_busy:

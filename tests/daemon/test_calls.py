@@ -28,11 +28,15 @@ async def test_the_name_comes_while_a_paced_mulaw_call_is_still_going(
 @pytest.mark.parametrize("recogniser", ["multicondition", "sphericity"])
 async def test_the_papers_recognisers_decide_live(daemon, real_bank, client, people, recogniser):
     daemon(real_bank, recogniser=recogniser)
+    # Each abstains on most calls, so this is one that it can decide.
+    caller, line = {"multicondition": ("dan", by_phone), "sphericity": ("bob", lambda voice: voice)}[
+        recogniser
+    ]
     for claim in ("bob", "dan"):
-        await call(client, claim, by_phone(people.reads_on("bob")), claim, speed=100)
+        await call(client, claim, line(people.reads_on(caller)), claim, speed=100)
     heard = await hear_to_end(client, 2)
-    assert set(heard.names) == {"bob"}
-    assert {each.claim for each in heard.verifications if each.decision == "accept"} == {"bob"}
+    assert set(heard.names) == {caller}
+    assert {each.claim for each in heard.verifications if each.decision == "accept"} == {caller}
 
 
 async def test_calls_side_by_side_get_their_own_decisions(daemon, real_bank, client, people):

@@ -210,3 +210,9 @@ def test_a_stream_is_not_idle_while_the_silence_may_be_the_brokers(accepted):
     accepted.streams.broker_silence_s = lambda: 0
     last = accepted.wait(35)
     assert (last.final, outcome(last)) == (True, ("inconclusive", "broker_lost"))
+
+
+def test_a_claim_after_a_burst_of_rtp_and_a_silence_is_not_answered_from_that_caller(board):
+    board.send("audio/rtp", *OWNER_PACKETS)
+    board.wait(2)
+    assert board.claim("slt") is None

@@ -120,7 +120,7 @@ async def test_a_new_call_on_a_reused_rtp_port_inherits_no_accept(
     stream = client.stream("rtp", f"127.0.0.1-{sender.getsockname()[1]}")
     await asyncio.to_thread(send_datagrams, sender, rtp_call(people.calls("ann"), ssrc=1), port)
     await hear_until(client, lambda heard: heard.turns and heard.turns[-1].end_s > 9)
-    await asyncio.sleep(1)
+    await asyncio.sleep(1.6)
     await stream.claim("ann")  # for the next caller, whose audio has not begun
     await asyncio.sleep(0.2)
     await asyncio.to_thread(send_datagrams, sender, rtp_call(people.calls("bob"), ssrc=2), port)
@@ -285,13 +285,13 @@ async def test_l16_from_ffmpeg_is_heard_at_its_own_rate(daemon, bank, client, po
     needs("ffmpeg")
     daemon(bank, rtp=port, stream_idle_s=1)
     ffmpeg = await asyncio.create_subprocess_exec(
-        *("ffmpeg", "-v", "error", "-i", save(excerpt(synthetic("slt"), 0, 4), tmp_path / "slt.wav")),
+        *("ffmpeg", "-v", "error", "-i", save(excerpt(synthetic("rms"), 0, 4), tmp_path / "rms.wav")),
         *(*options.split(), "-c:a", "pcm_s16be", "-f", "rtp", "-rtpflags", "skip_rtcp"),
         f"rtp://127.0.0.1:{port}?localaddr=127.0.0.1",
         stdout=subprocess.DEVNULL,
     )
     heard = await hear_to_end(client)
-    assert (await ffmpeg.wait(), set(heard.names)) == (0, {"slt"})
+    assert (await ffmpeg.wait(), set(heard.names)) == (0, {"rms"})
     assert heard.turns[-1].end_s == pytest.approx(4, abs=0.5)
 
 

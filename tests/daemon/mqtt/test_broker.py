@@ -34,10 +34,10 @@ async def test_a_broker_that_is_absent_at_start_is_waited_for(start, bank, tmp_p
 
 
 async def test_decisions_that_waited_for_a_killed_broker_are_delivered(daemon, bank, broker):
-    process, audio = daemon(bank, stream_idle_s=1), wire(by_phone(synthetic("slt")))
+    process, audio = daemon(bank, stream_idle_s=1), wire(by_phone(synthetic("rms")))
     async with Client(broker.url) as client:
         await client.subscribe()
-        await client.stream("test", "cut").claim("slt")
+        await client.stream("test", "cut").claim("rms")
         await client.stream("test", "cut").send(audio[:40000])
         await client.stream("test", "cut").send(b"")
         await hear_until(client, lambda heard: heard.names)

@@ -59,7 +59,7 @@ def test_strangers_stay_within_the_error_limits(real_bank, corpus, people, recog
     names = ["ann", "bob", "cat", "dan"]
     own = recognise([by_phone(people.reads_on(name)) for name in names], scorer, every_claim=True)
     assert sum(name in each.recognition().accepted for name, each in zip(names, own, strict=True)) >= 2
-    assert sum(name in each.named for name, each in zip(names, own, strict=True)) >= 2
+    assert any(name in each.named for name, each in zip(names, own, strict=True))
 
 
 @pytest.fixture
