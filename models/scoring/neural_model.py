@@ -20,7 +20,7 @@ FINGERPRINT = VOICES.parent / "campplus.json"
 _VOICES = ("slt", "rms", "awb", "kal16")
 _PIECE_S = 2
 _FINGERPRINT_DIMENSIONS = 48
-_LEAST_AGREEMENT = 0.99  # of the fingerprints, as a cosine. Unrelated models give about 0
+_LEAST_AGREEMENT = 0.99  # of the fingerprints, as a cosine; chosen by hand
 _LEAST_SEPARATION = 0.05  # between the cosines of one voice and of two, in a model that tells speakers apart
 
 

@@ -1,6 +1,6 @@
 """When one stream asks the neural model, and what it has been told so far.
 
-The network costs about fifteen times as much as the GMM, so it hears a voice only until the answer is beyond
+The network costs several times as much as the GMM, so it hears a voice only until the answer is beyond
 doubt, and again when the GMM suspects a change. That depends on the audio alone, and never on the load.
 """
 
