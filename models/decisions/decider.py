@@ -170,6 +170,7 @@ class Decider:
         """Tells whether the claimed speaker came, went or changed, so that the claim needs a new answer."""
         former, self.candidates = self.candidates, candidates
         self.identifier.restrict_to(candidates)
+        self.verifier.restrict_to(candidates)
         if not (claim := self.verifier.claim):
             return False
         was_known, is_known = claim.speaker in former.index, claim.speaker in candidates.index

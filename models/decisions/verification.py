@@ -48,6 +48,11 @@ class Verifier:
             self.attempts.is_accepted = False  # an accept at the former rate must not ease the stricter one
         self.claim, self._is_answered, self.attempts.rate = claim, False, rate
 
+    def restrict_to(self, known: Candidates) -> None:
+        """The bank has changed, and nobody who has left it may be named again."""
+        if self._answer and self._answer.candidate not in known.index:
+            self._answer = replace(self._answer, candidate=None)
+
     def change_speaker(self, span: Span) -> None:
         self._span = span
         if self._is_accepted:

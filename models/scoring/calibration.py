@@ -2,7 +2,7 @@
 
 Each parameter is a linear function of the trial: how much speech there is, how noisy it is, how good
 the enrolment was and which bands the two share. The bank then corrects them for the site.
- `speakerd train` fits them on the dev speakers.
+`speakerd train` fits them on the dev speakers.
 """
 
 import json
@@ -15,7 +15,7 @@ import numpy as np
 from ...dsp.types import FRAMES_PER_SECOND, Floats, Mask
 from ..recognisers.exposure import CHANNEL, REPETITION
 from ..recognisers.quality import FRAMES, SNR_SUM, is_wide
-from .normalisation import Normalisation
+from .normalisation import Normalisation, ramp
 
 # The raw scores at these two false-accept rates are fitted, and the tail is a line through them.
 ANCHOR_RATES = (1e-2, 1e-3)
@@ -149,11 +149,11 @@ class Calibration:
         excess = (raw - common) / decade
         strengths = cue_strengths(cues, quality, self.cue_limits)
         prior = prior_shift(strengths, cue_terms(quality), self.cue_weights, decade)
-        shift = self.normalisation.shift(excess, prior, strengths[CHANNEL], is_reference)
+        echo = ramp(quality[:, FRAMES, None], *_ECHO_FRAMES) * ramp(strengths[CHANNEL], *_ECHO_CUES)
+        shift = self.normalisation.shift(excess, prior, strengths[CHANNEL], is_reference, echo)
         # The LLRs of a row all move alike, because the shift's errors would disturb their ranking.
         site = np.maximum((shift - _CHANCE_SHIFT) * slope * decade, 0).min(1, keepdims=True, initial=np.inf)
-        most = np.interp(quality[:, FRAMES, None], _ECHO_FRAMES, (0, _ECHO_MARGIN)).astype(np.float32)
-        shift += most * ((strengths[CHANNEL] - _ECHO_CUES[0]) / (_ECHO_CUES[1] - _ECHO_CUES[0])).clip(0, 1)
+        shift += _ECHO_MARGIN * echo
         far_decades = excess - shift - (math.log10(ANCHOR_RATES[0]) + self.margin)
         return Scores(slope * raw + offset - _LLR_SHARE * site, far_decades, slope * decade)
 

@@ -17,7 +17,12 @@ from ...dsp.types import Floats, Mask
 # the speech's channel. Chosen by hand, on banks that mix a room with clean recordings.
 _EXPOSED, _SAME_CHANNEL = (2.0, 4.0), (0.5, 0.9)
 _WIDE_PRIOR = 4.0  # from here, a site spreads scores so wide that the others' level understates their tail
+_MAY_SHARE = (0.15, 0.4)  # likewise, the range of the channel cue over which that is possible
 _MOST_EXPONENT = 25  # so that one score cannot swallow the others' in a sum
+
+
+def ramp(values: Floats, start: float, full: float) -> Floats:
+    return np.asarray(((values - start) / (full - start)).clip(0, 1))
 
 
 class Normalisation(NamedTuple):
@@ -27,18 +32,20 @@ class Normalisation(NamedTuple):
     offset: float
     softness: float  # their level is a soft maximum, since only the high impostor scores matter
     floor: float  # no bank lowers the shift past this
-    # Two margins, which are added after the fit.
+    # Margins, which are added after the fit.
     kept: float = 0  # the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
     halfway: float = 0  # the floor starts at `alone`, and has come halfway down with this many others
+    unproven: float = 0  # the share of the prior at which the floor starts, above `alone`
 
-    def shift(self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask) -> Floats:
+    def shift(
+        self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask, echo: Floats | float = 0
+    ) -> Floats:
         """`excess` is each score over the calibration's 1% threshold. It and `prior` are [rows, columns].
 
-        So is `channel`, the cue for a shared channel. Each column is judged by the reference columns other
-        than itself.
+        So are `channel`, the cue for a shared channel, and `echo`, from 0 to 1, for long speech in an
+        echoing room. Each column is judged by the reference columns other than itself.
         """
         powers = np.exp((excess / self.softness).clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=float)
-
         expected = prior + self.alone
         kept = self.kept * np.maximum(prior - _WIDE_PRIOR, 0)
 
@@ -52,9 +59,14 @@ class Normalisation(NamedTuple):
 
         # Those who enrolled elsewhere say nothing about a room, so the exposed are judged apart too.
         shift = by_all = judged_by(is_reference.astype(float))
-        for values, (start, full) in ((prior, _EXPOSED), (channel, _SAME_CHANNEL)):
-            if (belongs := ((values - start) / (full - start)).clip(0, 1).astype(float)).any():
+        for values, limits in ((prior, _EXPOSED), (channel, _SAME_CHANNEL)):
+            if (belongs := ramp(values, *limits).astype(float)).any():
                 shift = np.maximum(shift, by_all + belongs * (judged_by(belongs * is_reference) - by_all))
-        # A few unlike housemates do not show that no visitor will sound like this speaker.
-        fade = self.halfway**2 / (self.halfway**2 + (is_reference.sum() - is_reference) ** 2 + 1e-9)
-        return np.asarray(np.maximum(shift, self.floor + (self.alone - self.floor) * fade), np.float32)
+        # A few unlike housemates do not show that no visitor will sound like this speaker. For someone who
+        # may share a channel with the speech, only the others who may share it count.
+        shares = ramp(channel, *_MAY_SHARE)
+        peers = is_reference.sum() - is_reference
+        peers = peers + shares * ((shares @ is_reference)[:, None] - shares * is_reference - peers)
+        fade = self.halfway**2 / (self.halfway**2 + peers**2 + 1e-9)
+        least = self.floor + (self.alone + self.unproven * (1 + echo / 2) * prior - self.floor) * fade
+        return np.asarray(np.maximum(shift, least), np.float32)

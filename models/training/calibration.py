@@ -30,6 +30,9 @@ _IMPOSTOR_SHARE = 0.2  # of the impostor trials, which is plenty for a logistic 
 _GMM_SHARE = 0.4
 # The cues come from the GMM, and show less of what misleads the network. So real sites get a margin there.
 _REAL_SHARE = 0.7
+# A small bank that shares a channel shows little of how the GMM scores a visitor there. Chosen on the dev
+# speakers, in banks that mix a room with clean recordings.
+_UNPROVEN = 0.9
 # Where a cue begins to count, and its unit, in deviations over clean enrolments. Chosen by hand: distinctive
 # voices are like themselves too, so only a far greater likeness shows that an enrolment repeats itself.
 _CUE_SCALES = {DISGUISED: (1.0, 2.0), REPETITION: (3.2, 0.9)}
@@ -146,5 +149,7 @@ def fit_calibration(all_trials: AllTrials, speakers: Ints, kind: Kind = "gmm") -
     cue_weights, normalisation = fit_normalisation(
         weighted, anchors, limits, 1 if kind == "gmm" else _REAL_SHARE
     )
+    if kind == "gmm":
+        normalisation = normalisation._replace(unproven=_UNPROVEN)
     trial = np.vstack([anchors, llr], dtype=np.float32)
     return Calibration(trial, change.astype(np.float32), limits, cue_weights, normalisation, fusion)

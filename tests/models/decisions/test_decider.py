@@ -161,3 +161,13 @@ def test_an_abstention_says_why(gives_names):
     for each in (heard.verifications[-1], *heard.turns):
         assert (each.reason, each.threshold > each.score) == ("below_threshold", True)
         assert each.candidate == ("ann" if gives_names else None)
+
+
+def test_no_later_message_names_someone_who_has_left_the_bank():
+    call = Call().claim("ann").say("bob", 0.5, ends_turn=False).say("ann", 0.5, ends_turn=False)
+    call.say("bob", 0.5)
+    assert call.claim("ann").heard.verifications[-1].candidate == "bob"
+    call.heard.clear()
+    call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), {"ann"})
+    call.decider.finish()
+    assert (call.heard.verifications[-1].final, "bob" in repr(call.heard)) == (True, False)

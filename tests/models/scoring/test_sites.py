@@ -88,15 +88,7 @@ def test_one_person_under_two_ids_can_still_claim_either(real_bank, people, tmp_
     assert {found.candidate, found.runner_up.speaker} == {"bob", "twin"}
 
 
-@pytest.mark.parametrize(
-    "is_fused",
-    [
-        True,
-        pytest.param(
-            False, marks=pytest.mark.xfail(strict=True, reason="a limit that docs/accuracy.md states")
-        ),
-    ],
-)
+@pytest.mark.parametrize("is_fused", [True, False])
 def test_a_few_who_enrolled_at_one_spot_are_safe_among_many_clean_enrolments(request, corpus, is_fused):
     settings = Settings(neural_model=request.getfixturevalue("neural_model") if is_fused else None)
     model, folders = load_model(settings), sorted(corpus.glob("dev/speakers/*"))

@@ -175,7 +175,9 @@ def test_every_claim_reports_what_single_claims_would_get(scorer, people):
 
 
 @pytest.mark.parametrize("pause_s", [0, 1.5])
-def test_a_file_that_is_half_a_strangers_gets_no_name(scorer, people, pause_s):
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_file_that_is_half_a_strangers_gets_no_name(request, real_bank, people, pause_s, is_fused):
+    scorer = scorer_for(real_bank, neural_model=request.getfixturevalue("neural_model") if is_fused else None)
     for name, take in itertools.product(["ann", "bob", "cat", "dan"], range(3)):
         pair = people.says(name, take), pause_s, people.says("stranger", take)
         reports = recognise([joined(*pair), joined(*pair[::-1])], scorer)
