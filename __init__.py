@@ -2,17 +2,20 @@
 
 lazy from .config.errors import SpeakerdError
 lazy from .config.messages import Identification, Message, State, Verification
+lazy from .config.records import ClipInfo, Enrolment, Event, Match, Quality, Speaker
 lazy from .library.bank import Bank
-lazy from .library.enrolling import Enrolment
 lazy from .library.stream import Stream
-lazy from .models.bank.store import Speaker
 lazy from .models.streaming.files import Recognition
 
 __all__ = [
     "Bank",
+    "ClipInfo",
     "Enrolment",
+    "Event",
     "Identification",
+    "Match",
     "Message",
+    "Quality",
     "Recognition",
     "Speaker",
     "SpeakerdError",

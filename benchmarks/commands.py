@@ -18,10 +18,7 @@ from speakerd.client import Client
 from speakerd.config.broker import Broker
 from speakerd.config.messages import Claim, to_json
 from speakerd.daemon.mqtt import packets
-from speakerd.dsp.audio.files import read_recording
-from speakerd.models.bank.enrolment import add_speech, assess, prepare
-from speakerd.models.bank.store import Store
-from speakerd.models.scoring.model import load_model
+from speakerd.library.bank import Bank
 
 from .material import MULAW, Material, on_core, report
 from .rig import SPEAKERD, connection, daemon, mosquitto, subscriber, wait_for
@@ -59,14 +56,10 @@ async def _send(broker: Broker, count: int) -> float:
 
 
 def _enrol_once(material: Material, recogniser: str) -> float:
-    model = load_model(material.settings(30, recogniser))
-    with Store(material.folder / "enrolled", create=True) as bank:
+    with Bank(material.configured(recogniser, bank=material.folder / f"enrolled-{recogniser}")) as bank:
         for caller in material.callers[:2]:  # the first pays for the imports
             began = time.monotonic()
-            speech = prepare(read_recording(next(caller.glob("enrol.*"))), model)
-            assert speech
-            assess([speech], [], model)
-            add_speech(caller.name, [speech.clip], model, bank, replace=True)
+            bank.enroll(caller.name, next(caller.glob("enrol.*")), replace=True)
     return time.monotonic() - began
 
 

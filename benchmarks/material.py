@@ -72,7 +72,7 @@ class Material:
         settings = self.configured(recogniser, bank=self.folder / f"{recogniser}-{speakers}")
         model = load_model(settings)
         with Store(settings.bank, create=True) as bank:
-            if len(bank.checksums(model.id)) == speakers:
+            if len(bank.cache.checksums(model.id)) == speakers:
                 return settings
             bank.database.query("PRAGMA synchronous = OFF")
             files = [next(each.glob("enrol.*")) for each in self.callers]

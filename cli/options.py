@@ -33,7 +33,28 @@ mic = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 channel = click.option("--channel", type=click.IntRange(1), metavar="N", help="The channel to hear, from 1.")
 feed = click.option("--feed", default="file", metavar="FEED", help="Use this feed's group and calibration.")
+_DETAILS = (
+    click.option(
+        "--consent-date", metavar="DATE", help="When they agreed, as 2027-01-31. Default: today, with a note."
+    ),
+    click.option("--consent-note", metavar="TEXT", help="How they agreed."),
+    click.option(
+        "--retention-days", type=int, metavar="N", help="Forget them once unheard for so long. 0 is never."
+    ),
+    click.option("--person", metavar="ENTITY", help="Their entity in Home Assistant, as person.alice."),
+)
 plot = click.option("--plot", type=PATH, metavar="FILE", help="Draw the result as PNG, SVG or PDF.")
+
+
+def details(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that note something about a speaker. `take_details` gives their values."""
+    for option in reversed(_DETAILS):
+        function = option(function)
+    return function
+
+
+def take_details(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: flags.pop(name) for name in ("consent_date", "consent_note", "retention_days", "person")}
 
 
 def _example(example: str) -> str:

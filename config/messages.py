@@ -3,13 +3,16 @@
 import codecs
 import json
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from .errors import SpeakerdError
+from .records import ClipInfo, Details, Enrolment, Speaker
 
 MAX_SPEAKER_ID = 128
 MAX_JSON_BYTES = 65536
@@ -48,18 +51,53 @@ class Command:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Enroll(Command):
-    feed: str
-    stream: str
+class AboutSpeaker(Command):
     speaker: SpeakerId
-    replace: bool = False
-    speech_s: Annotated[float, Field(ge=3, le=60)] = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forget(Command):
-    speaker: SpeakerId
+class AboutStream(Command):
+    feed: str
+    stream: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(AboutSpeaker, Details):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enroll(Update, AboutStream):
+    replace: bool = False
+    force: bool = False
+    speech_s: Annotated[float, Field(ge=3, le=60)] = 20
+    timeout_s: Annotated[float, Field(ge=1, le=86400)] = 300
+    heard: bool = False  # begin with the speech that the stream has had already
+    room: bool | None = None  # go on through later streams of that id. Unset: as the feed is a home's or not
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correct(AboutSpeaker, AboutStream):
+    """Adds one recent turn to a speaker. Unset, `session` and `turn` are the latest."""
+
+    session: str | None = None
+    turn: int | None = None
+    force: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forget(AboutSpeaker):
     opt_out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rename(AboutSpeaker):
+    to: SpeakerId
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteClip(AboutSpeaker):
+    clip: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +111,11 @@ class Reply:
     speakers: list[str] | None = None
     warnings: list[str] | None = None
     reason: str | None = None
+    cause: str | None = None
+    enrolment: Enrolment | None = None
+    enrolling: dict[str, float] | None = None  # each one's progress
+    details: Speaker | None = None
+    clips: list[ClipInfo] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +185,17 @@ class State(Message):
 
 
 KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
-PUBLIC: tuple[type, ...] = (Claim, *KINDS.values(), Enroll, Forget, Reply)
+PUBLIC: tuple[type, ...] = (
+    Claim,
+    *KINDS.values(),
+    Enroll,
+    Correct,
+    Update,
+    Rename,
+    DeleteClip,
+    Forget,
+    Reply,
+)
 
 
 @cache
@@ -159,16 +212,29 @@ def to_json(message: object) -> bytes:
     return _adapter(kind).dump_json(message)
 
 
+def checked[T](kind: type[T], fields: Mapping[str, Any]) -> T:
+    """From a program's arguments, held to the limits of a message from the broker."""
+    return from_json(kind, json.dumps(fields, default=str).encode())
+
+
 def checked_claim(
     speaker: str, request_id: str | None = None, false_accept_rate: float | None = None
 ) -> Claim:
-    """A claim from a program's arguments, held to the limits of one from the broker."""
-    fields = {
-        "speaker": speaker_id(speaker),
-        "request_id": request_id,
-        "false_accept_rate": false_accept_rate,
-    }
-    return from_json(Claim, json.dumps(fields).encode())
+    return checked(
+        Claim,
+        {"speaker": speaker_id(speaker), "request_id": request_id, "false_accept_rate": false_accept_rate},
+    )
+
+
+def utc_text(time: datetime | str) -> str:
+    """As messages give their `time`. One without a zone is local."""
+    try:
+        parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
+        return parsed.astimezone(UTC).isoformat(timespec="milliseconds")
+    except ValueError, OverflowError:
+        raise SpeakerdError(
+            f"give a time as 2027-01-31 or 2027-01-31T14:30, not {str(time)[:40]!r}"
+        ) from None
 
 
 def from_json[T](kind: type[T], payload: bytes) -> T:

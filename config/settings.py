@@ -153,6 +153,10 @@ class Settings(BaseSettings):
     turn_silence_s: float = Field(0.8, ge=0.2, le=60)
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
     max_streams: int = Field(2000, ge=1)
+    recent_audio_s: float = Field(0, ge=0, le=3600)
+    recent_audio_mb: float = Field(64, gt=0, le=4096)
+    history_days: float = Field(90, ge=0, le=36500)
+    history_names: bool = False
 
     broker: Annotated[str, _checked(_broker_url)] | None = Field(None, repr=False)
     broker_password_file: UserPath | None = None
@@ -225,6 +229,10 @@ class Settings(BaseSettings):
 
     def rules(self, feed: str) -> FeedRules:
         return self.feed.get(feed) or self.feed.get("+") or _NO_RULES
+
+    def is_home(self, feed: str) -> bool:
+        """Whether its streams are rooms."""
+        return feed in ("local", "hermes", "wyoming", *self.home_feeds)
 
     def check_gives_names(self, feed: str) -> None:
         if self.rules(check_level(feed, "a feed")).verify_only:

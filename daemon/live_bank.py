@@ -6,15 +6,19 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import batched
 
 from ..config.errors import SpeakerdError, counted, printable
 from ..models.bank.follower import POLL_S, Follower
-from . import worker
+from ..models.bank.history import Actor
+from . import jobs
 from .streams import Streams
+from .worker import Worker
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 1.0
+_VOICEPRINTS_AT_ONCE = 10  # so that an enrolment never waits long for the worker
 
 
 def in_background[T](work: Callable[[], T]) -> asyncio.Future[T]:
@@ -33,9 +37,10 @@ def in_background[T](work: Callable[[], T]) -> asyncio.Future[T]:
 
 
 class LiveBank:
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, streams: Streams, worker: Worker) -> None:
+        self._worker = worker
         self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
-        self._follower = Follower(self._settings.bank)
+        self._follower = Follower(self._settings)
         self._turn, self._lacks_voiceprints = asyncio.Lock(), asyncio.Event()
         self.problem = ""
 
@@ -67,5 +72,6 @@ class LiveBank:
             self._lacks_voiceprints.clear()
             with contextlib.suppress(SpeakerdError):
                 if lacking := list(self._engine.scorer.gallery.lacking):
-                    for fault in await worker.run(worker.remake, self._settings, lacking):
-                        log.warning("%s", printable(fault))
+                    for some in batched(lacking, _VOICEPRINTS_AT_ONCE, strict=False):
+                        for fault in await self._worker.run(Actor(), jobs.make_voiceprints, some):
+                            log.warning("%s", printable(fault))

@@ -12,24 +12,29 @@ from typing import Any
 from ..config.errors import counted
 from ..config.messages import Message, to_json
 from ..config.settings import Settings
+from ..library.bank import Bank
+from ..models.bank.history import Actor
 from ..models.bank.store import Store
 from ..models.bank.voiceprints import load_scorer
 from ..models.scoring.model import load_model
 from ..models.streaming.engine import Engine
+from .administration import Administration
 from .feeds import microphone
 from .feeds.audiosocket import listen_for_audiosocket
 from .feeds.hermes import HermesFeed
 from .feeds.native import NativeFeed
 from .feeds.rtp import listen_for_rtp
 from .home.discovery import HomeAssistant
-from .live_bank import LiveBank
+from .live_bank import LiveBank, in_background
 from .mqtt.admin import Admin
 from .mqtt.connection import Connection
 from .mqtt.embedded import embedded_broker
 from .mqtt.peers import greet_peers
 from .notify import Notifier
+from .recent_audio import RecentAudio
 from .streams import Streams
 from .tick import Ticker
+from .worker import Worker
 lazy from .feeds.websocket import listen_for_websockets
 lazy from .feeds.wyoming import proxy_wyoming
 lazy from .http.metrics import Metrics
@@ -49,11 +54,12 @@ def load_engine(settings: Settings) -> Engine:
     model = load_model(settings)
     if model.second_opinion and not model.second_opinion.network.is_calibrated:
         log.warning("the neural model is not the one that was calibrated, so decisions are cautious")
-    with Store(settings.bank, create=True) as bank:
+    with Store(settings.bank, Actor("retention", settings.history_days), create=True) as bank:
+        bank.expire()
         scorer = load_scorer(bank, model, settings, rebuilding)
         enrolled = counted(len(scorer.gallery.speakers), "speaker")
         log.info("%s from %s, model %s", enrolled, bank.name, model.id)
-        if bank.calibrated_models() and not scorer.gallery.sites:
+        if bank.cache.calibrated_models() and not scorer.gallery.sites:
             log.warning("the bank's calibration is for another model; run `speakerd calibrate` again")
     if not scorer.gallery.speakers:
         log.warning("everyone is unknown until you run `speakerd enroll`")
@@ -82,8 +88,15 @@ class Service:
         self._connection = Connection(self._broker, self._topics.status(settings.instance))
         self._observers: list[Callable[[Message], None]] = []
         self._streams = Streams(engine, settings, self._publish)
-        self._ticker, self._bank = Ticker(self._streams), LiveBank(self._streams)
-        self._admin = Admin(self._streams, self._bank, self._connection)
+        self._library, self._worker = Bank(settings, create=False, interface="retention"), Worker(settings)
+        self._ticker, self._bank = Ticker(self._streams), LiveBank(self._streams, self._worker)
+        self._recent = RecentAudio(settings)
+        self._streams.on_open.append(self._recent.on_open)
+        self._observers += [self._recent.on_message, self._record]
+        self._administration = Administration(
+            self._streams, self._library, self._bank, self._worker, self._recent
+        )
+        self._admin = Admin(self._administration, self._connection)
         self._available: dict[str, bool] = {}
         self.ready = asyncio.Event()
 
@@ -104,6 +117,9 @@ class Service:
         self._connection.publish(topic, to_json(message), is_passing=not getattr(message, "final", True))
         for observe in self._observers:
             observe(message)
+
+    def _record(self, message: Message) -> None:
+        self._library.journal.note(message, "mqtt")
 
     def _set_available(self, room: str, is_available: bool) -> None:
         self._available[room] = is_available
@@ -153,6 +169,7 @@ class Service:
                 self._ticker.run(self._notifier),
                 self._bank.watch(),
                 self._bank.make_voiceprints(),
+                self._recent.keep_sweeping(),
                 *(
                     microphone.feed_microphone(
                         room, device, self._streams, partial(self._set_available, room)
@@ -173,3 +190,5 @@ class Service:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+                await self._worker.stop()
+                await in_background(self._library.journal.flush)

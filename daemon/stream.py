@@ -26,12 +26,6 @@ class Packets(Protocol):
     def flush(self) -> None: ...
 
 
-class Tap(Protocol):
-    def write(self, source: AudioFormat, data: bytes) -> None: ...
-
-    def close(self) -> None: ...
-
-
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class Stream:
     session: Session
@@ -42,7 +36,6 @@ class Stream:
     predecessor: Stream | None = None
     on_finished: Callable[[], None] | None = None
     packets: Packets | None = None
-    tap: Tap | None = None
     held_claim: Claim | None = None
     is_over: bool = False
     was_heard: bool = True  # since the last tick
@@ -66,8 +59,6 @@ class Stream:
         if not self.was_heard:
             self.stir()
         self.inbox.write(source, data)
-        if self.tap and not (self.is_paused or self.is_over):
-            self.tap.write(source, data)
 
     def write_channels(self, channels: Floats, rate: int) -> None:
         """[channels, samples], of which one is heard."""
@@ -115,5 +106,3 @@ class Stream:
             self.put(self.held_claim)
         self.put(End(reason, self.lost_s))
         self.is_over = True
-        if self.tap:
-            self.tap.close()

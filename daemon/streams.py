@@ -31,7 +31,9 @@ class Streams:
         self.engine, self.settings, self._publish = engine, settings, publish
         self.live: dict[Address, Stream] = {}
         self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
-        self._ending: dict[Address, Stream] = {}
+        self.ending: dict[Address, Stream] = {}
+        self.on_open: list[Callable[[Stream], None]] = []
+        self.on_finished: list[Callable[[Stream], None]] = []  # after a stream's last message
         self.stirred = asyncio.Event()  # set when any has work for the tick
         self.load = Load()
         self.refusals: Counter[str] = Counter()
@@ -71,9 +73,11 @@ class Streams:
         channels = ChannelChooser(self.settings.rules(address[0]).channel)
         stream = self.live[address] = Stream(session, channels, self.stirred.set)
         self.unfinished[stream] = None
-        stream.predecessor = self._ending.get(address)
+        stream.predecessor = self.ending.get(address)
         if not stream.predecessor:
             session.announce()
+        for observe in self.on_open:
+            observe(stream)
         stream.stir()
         return stream
 
@@ -87,7 +91,7 @@ class Streams:
     def end(self, stream: Stream, reason: str) -> None:
         if not stream.is_over:
             stream.close(reason)
-            self._ending[stream.session.address] = self.live.pop(stream.session.address)
+            self.ending[stream.session.address] = self.live.pop(stream.session.address)
             if reason != "idle":
                 self._just_ended.add(stream.session.address)
 
@@ -108,11 +112,13 @@ class Streams:
         """After its last message."""
         self.lost_s += stream.lost_s or 0
         del self.unfinished[stream]
-        if self._ending.get(stream.session.address) is stream:
-            del self._ending[stream.session.address]
+        if self.ending.get(stream.session.address) is stream:
+            del self.ending[stream.session.address]
         stream.packets = stream.predecessor = None
         if stream.on_finished:
             stream.on_finished()
+        for observe in self.on_finished:
+            observe(stream)
 
     def abandon(self, stream: Stream, reason: str) -> None:
         """Stop listening to a stream in the middle."""

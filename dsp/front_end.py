@@ -5,8 +5,8 @@ from .cepstrum import RunningMean
 from .cutter import Cut, Cutter
 from .frames import Blocks, Speech, opening_context
 from .gate import Gate
-from .types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
-from .waveform import Waveform
+from .types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND, frame_samples
+from .waveform import Block, Listener
 
 BATCH_BLOCKS = 300  # of all streams together: more would spill out of the cache
 _PATIENT_BLOCKS = CHUNK_FRAMES // BLOCK_FRAMES
@@ -15,13 +15,14 @@ _PATIENT_BLOCKS = CHUNK_FRAMES // BLOCK_FRAMES
 class FrontEnd:
     """Audio is written to it, taken from it as blocks, and handed back as speech to be cut."""
 
-    def __init__(self, turn_gap_s: float, gate: Gate, waveform: Waveform | None = None) -> None:
+    def __init__(self, turn_gap_s: float, gate: Gate) -> None:
         self.mean = RunningMean()
         self.position = 0  # of the next block that the gate will judge, in frames
         self.is_behind = False  # whether `take_blocks` had to leave whole blocks waiting
         self.is_flushed = True  # whether nothing has been written since the last flush
         self._cutter = Cutter(round(turn_gap_s * FRAMES_PER_SECOND), gate.columns)
-        self._waveform = waveform
+        self.listeners: list[Listener] = []  # each is given every block, once the gate has judged it
+        self._awaiting = bytearray()  # the block that the gate will judge when it has seen the next
         self._audio: AudioBuffer | None = None  # None until audio comes, and after each restart
         self._opening_context = opening_context(gate.columns)
         self._context = self._opening_context.copy()
@@ -96,11 +97,23 @@ class FrontEnd:
     def cut(self, blocks: Blocks, speech: Speech) -> list[Cut]:
         """Takes what `keep_speech` made of the blocks that were taken last."""
         self._context[:] = speech.context
-        if self._waveform:
-            self._waveform.add(blocks, speech.counts, self.position)
+        if self.listeners:
+            self._tell_listeners(blocks, speech.counts)
+        elif self._awaiting:
+            self._awaiting = bytearray()
         cuts = self._cutter.add(speech.rows, speech.counts, self.position)
         self.position += blocks.length * BLOCK_FRAMES
         return cuts
+
+    def _tell_listeners(self, blocks: Blocks, speech_frames: list[int]) -> None:
+        frame_bytes = frame_samples(blocks.format.rate) * blocks.format.sample_bytes
+        size = BLOCK_FRAMES * frame_bytes
+        for at, frames in enumerate(speech_frames):
+            if self._awaiting:
+                block = Block(self.position + at * BLOCK_FRAMES, blocks.format, self._awaiting, frames)
+                for listener in self.listeners:
+                    listener(block)
+            self._awaiting = blocks.data[frame_bytes + at * size : frame_bytes + (at + 1) * size]
 
     def flush(self) -> None:
         """Pad the audio, so that its last sample can be taken as part of a block."""
@@ -118,5 +131,4 @@ class FrontEnd:
 
     def discard_audio(self) -> None:
         self._audio, self.is_behind, self.is_flushed = None, False, True
-        if self._waveform:
-            self._waveform.restart()
+        self._awaiting = bytearray()

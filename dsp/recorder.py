@@ -1,44 +1,54 @@
-"""Keeps live audio for an enrolment, and counts the net speech in it."""
+"""Keeps live speech for an enrolment, until there is enough."""
 
 from .audio.files import Recording
 from .audio.pcm import AudioFormat
 from .frames import keep_speech
 from .front_end import BATCH_BLOCKS, FrontEnd
 from .gate import Gate
-from .types import FRAMES_PER_SECOND
+from .types import BLOCK_FRAMES, FRAMES_PER_SECOND
+from .waveform import Block, NearSpeech, joined
 
-_LONGEST_S = 180
-_MOST_BYTES = 32 << 20
+_MOST_BLOCKS = 300 * FRAMES_PER_SECOND // BLOCK_FRAMES  # stray sounds bring much silence with them
 
 
 class Recorder:
-    def __init__(self, gate: Gate, wanted_s: float) -> None:
-        self._gate, self._wanted_s = gate, wanted_s
-        self._takes: dict[AudioFormat, tuple[FrontEnd, bytearray]] = {}
+    """It takes one stream after another, and keeps each as a recording of its own."""
+
+    def __init__(self, wanted_s: float) -> None:
+        self._wanted_s, self._takes, self._blocks = wanted_s, list[list[Block]](), 0
         self.speech_s = 0.0
 
     @property
     def is_done(self) -> bool:
-        takes = self._takes.values()
-        is_full = (
-            sum(front_end.received_s for front_end, _ in takes) >= _LONGEST_S
-            or sum(len(a) for _, a in takes) >= _MOST_BYTES
-        )
-        return self.speech_s >= self._wanted_s or is_full or len(takes) > 4
+        return self.speech_s >= self._wanted_s or self._blocks >= _MOST_BLOCKS
 
-    def write(self, source: AudioFormat, data: bytes) -> None:
-        if source not in self._takes:
-            self._takes[source] = FrontEnd(1, self._gate), bytearray()
-        front_end, audio = self._takes[source]
-        audio += data
-        front_end.write(source, data)
-        while self.speech_s < self._wanted_s and (blocks := front_end.take_blocks(BATCH_BLOCKS)):
-            cuts = front_end.cut(blocks, *keep_speech([blocks], self._gate))
-            self.speech_s += sum(cut.frames for cut in cuts if not cut.is_repeat) / FRAMES_PER_SECOND
+    def new_take(self) -> NearSpeech:
+        """Gives the listener for one stream."""
+        take = list[Block]()
+
+        def keep(block: Block) -> None:
+            if not self.is_done:
+                if not take:
+                    self._takes.append(take)
+                take.append(block)
+                self._blocks += 1
+                self.speech_s += block.speech_frames / FRAMES_PER_SECOND
+
+        return NearSpeech(keep)
 
     def recordings(self) -> list[Recording]:
-        return [
-            Recording(source.decode(audio[: len(audio) - len(audio) % source.sample_bytes]), source.rate)
-            for source, (_, audio) in self._takes.items()
-            if len(audio) >= source.sample_bytes
-        ]
+        return [recording for take in self._takes for recording in joined(take)]
+
+
+class DirectRecorder(Recorder):
+    """For audio that belongs to no stream, and so has not been through a gate."""
+
+    def __init__(self, gate: Gate, wanted_s: float) -> None:
+        super().__init__(wanted_s)
+        self._gate, self._front_end = gate, FrontEnd(1, gate)
+        self._front_end.listeners.append(self.new_take())
+
+    def write(self, source: AudioFormat, data: bytes) -> None:
+        self._front_end.write(source, data)
+        while blocks := self._front_end.take_blocks(BATCH_BLOCKS):
+            self._front_end.cut(blocks, *keep_speech([blocks], self._gate))

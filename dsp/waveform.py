@@ -1,42 +1,61 @@
-"""The samples behind a stream's latest speech, for recognisers that cannot work from frames."""
+"""The samples behind a stream's frames, for whatever cannot work from the frames."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
 from .audio.files import Recording
 from .audio.pcm import AudioFormat
-from .frames import Blocks
-from .types import BLOCK_FRAMES, FRAMES_PER_SECOND, frame_samples
+from .types import BLOCK_FRAMES, FRAMES_PER_SECOND
+
+MARGIN_BLOCKS = 4  # of silence on either side of speech, from which the gate can find its floor again
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
+    """100 ms of audio that the gate has judged, under the stream position that cuts refer to."""
+
     position: int
     format: AudioFormat
     data: bytearray
+    speech_frames: int
+
+
+type Listener = Callable[[Block], None]
+
+
+def joined(blocks: Iterable[Block]) -> list[Recording]:
+    """A recording for each run of one format."""
+    return [
+        Recording(source.decode(b"".join([block.data for block in run])), source.rate)
+        for source, run in groupby(blocks, lambda block: block.format)
+    ]
+
+
+class NearSpeech:
+    """Passes on the blocks that hold speech or lie near it."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._before, self._owed = listener, deque[Block](maxlen=MARGIN_BLOCKS), 0
+
+    def __call__(self, block: Block) -> None:
+        self._before.append(block)
+        if block.speech_frames or self._owed:
+            self._owed = MARGIN_BLOCKS if block.speech_frames else self._owed - 1
+            while self._before:
+                self._listener(self._before.popleft())
 
 
 class Waveform:
-    """Keeps each block in which the gate found speech, under the stream positions that cuts refer to."""
+    """Keeps a stream's latest speech."""
 
     def __init__(self, most_s: float) -> None:
-        self._most_blocks = round(most_s * FRAMES_PER_SECOND / BLOCK_FRAMES)
-        self._cut: deque[_Block] = deque(maxlen=self._most_blocks)
-        self._ahead: deque[_Block] = deque()  # past the last cut that was taken in; at most one batch
-        self._awaiting = bytearray()  # the gate judges a block only when it has seen the next
+        self._cut: deque[Block] = deque(maxlen=round(most_s * FRAMES_PER_SECOND / BLOCK_FRAMES))
+        self._ahead: deque[Block] = deque()  # past the last cut that was taken in; at most one batch
 
-    def add(self, blocks: Blocks, speech_frames: Sequence[int], position: int) -> None:
-        """`speech_frames` has a count for each block that was judged, the first at `position`."""
-        frame_bytes = frame_samples(blocks.format.rate) * blocks.format.sample_bytes
-        size = BLOCK_FRAMES * frame_bytes
-        for at, frames in enumerate(speech_frames):
-            if frames and self._awaiting:
-                self._ahead.append(_Block(position + at * BLOCK_FRAMES, blocks.format, self._awaiting))
-            self._awaiting = blocks.data[frame_bytes + at * size : frame_bytes + (at + 1) * size]
-
-    def restart(self) -> None:
-        self._awaiting = bytearray()
+    def add(self, block: Block) -> None:
+        if block.speech_frames:
+            self._ahead.append(block)
 
     def advance(self, position: int) -> None:
         """Make the speech before `position` readable, and drop the oldest.
@@ -52,10 +71,6 @@ class Waveform:
         return range(self._cut[0].position, self._cut[-1].position + BLOCK_FRAMES) if self._cut else range(0)
 
     def read(self, positions: range, most_s: int) -> list[Recording]:
-        """The latest speech that is still kept in these positions: a recording for each run of one format."""
+        """The latest speech that is still kept in these positions."""
         inside = [block for block in self._cut if block.position in positions]
-        del inside[: -most_s * FRAMES_PER_SECOND // BLOCK_FRAMES]
-        return [
-            Recording(source.decode(b"".join([block.data for block in run])), source.rate)
-            for source, run in groupby(inside, lambda block: block.format)
-        ]
+        return joined(inside[-most_s * FRAMES_PER_SECOND // BLOCK_FRAMES :])

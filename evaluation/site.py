@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ..config.errors import SpeakerdError
 from ..dsp.types import Ints
-from ..models.bank.store import StoredSite
+from ..models.bank.cache import StoredSite
 from ..models.decisions.thresholds import is_enough
 from ..models.recognisers.interface import Voiceprints
 from ..models.scoring.calibration import ANCHOR_RATES, Scores

@@ -13,7 +13,8 @@ from ..dsp import degrade
 from ..dsp.audio.files import Recording, read_pieces, read_recording
 from ..dsp.cutter import Cut
 from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
-from ..models.bank.enrolment import LEAST_SPEECH_S, LONGEST_RECORDING_S, prepare
+from ..models.bank.clip import LEAST_SPEECH_S
+from ..models.bank.enrolment.preparation import LONGEST_RECORDING_S, prepare
 from ..models.bank.voiceprints import voiceprint_of
 from ..models.decisions.decider import DecisionPoint
 from ..models.parallel import Track, in_parallel

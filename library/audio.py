@@ -12,7 +12,7 @@ from ..dsp.audio.files import PIECE_S, Recording, read_pieces
 from ..dsp.audio.pcm import check_rate
 from ..dsp.types import Floats
 
-type Audio = str | PathLike[str] | np.ndarray
+type Audio = str | PathLike[str] | np.ndarray | Recording
 type Source = Path | Recording
 
 _MOST_CHANNELS = 32
@@ -40,6 +40,8 @@ def as_channels(array: np.ndarray) -> Floats:
 def as_source(audio: Audio, rate: int | None, channel: int | None) -> Source:
     if isinstance(audio, str | PathLike):
         return Path(audio)
+    if isinstance(audio, Recording):
+        return audio
     if not isinstance(audio, np.ndarray):
         raise SpeakerdError(f"give audio as a path or a numpy array, not as {type(audio).__name__}")
     if rate is None:

@@ -10,7 +10,7 @@ from ..config.errors import SpeakerdError
 from ..config.messages import Message, checked_claim
 from ..dsp.audio.channels import ChannelChooser
 from ..dsp.audio.pcm import AudioFormat
-from ..models.decisions.outbox import Address
+from ..models.decisions.outbox import Address, Publish
 from ..models.decisions.presence import LONGEST_PIECE_S
 from ..models.streaming.engine import Engine
 from ..models.streaming.inbox import Break, End, Inbox
@@ -22,7 +22,10 @@ from .loaded import LoadedBank
 class Stream:
     """Made by `Bank.stream`. Each method gives the new messages, as the daemon would publish them."""
 
-    def __init__(self, bank: LoadedBank, address: Address, source: AudioFormat, channel: int | None) -> None:
+    def __init__(
+        self, bank: LoadedBank, address: Address, source: AudioFormat, channel: int | None, record: Publish
+    ) -> None:
+        self._record = record
         self._bank, self._source, self._channels = bank, source, ChannelChooser(channel)
         self._engine, self._messages = Engine(bank.recent()), list[Message]()
         self._session = Session(address, self._engine.scorer, self._messages.append)
@@ -100,4 +103,6 @@ class Stream:
         if not self._session.is_finished:
             self._engine.advance([self._session], patient=True)
         messages, self._messages[:] = self._messages[:], []
+        for message in messages:
+            self._record(message)
         return messages

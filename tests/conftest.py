@@ -7,11 +7,16 @@ from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_limits
+from wyoming.asr import Transcript
+from wyoming.audio import AudioStop
+from wyoming.info import Describe, Info
+from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
 from speakerd.client import Client
 from speakerd.library.bank import Bank
 from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port
 from support.speech import VOICES, People, scorer_for
+from support.wire import mqtt
 
 CORPUS, NEURAL_MODEL = os.environ.get("SPEAKERD_CORPUS"), os.environ.get("SPEAKERD_NEURAL_MODEL")
 
@@ -159,3 +164,31 @@ def postgres():
         control("start")
         yield f"postgresql://speakerd:hunter2@127.0.0.1:{port}/postgres", control, Path(folder, "data")
         control("stop", check=False)
+
+
+@pytest.fixture
+async def speech_to_text():
+    """A real Wyoming server. Gives its port, and the events that reached it."""
+    received, port = [], free_port()
+
+    class Handler(AsyncEventHandler):
+        async def handle_event(self, event):
+            received.append(event)
+            if Describe.is_type(event.type):
+                await self.write_event(Info().event())
+            elif AudioStop.is_type(event.type):
+                await self.write_event(Transcript("turn on the light").event())
+            return True
+
+    server = AsyncTcpServer("127.0.0.1", port)
+    await server.start(Handler)
+    yield port, received
+    await server.stop()
+
+
+@pytest.fixture
+async def admin(broker):
+    """An MQTT client that hears the answers to commands."""
+    async with mqtt(broker) as connected:
+        await connected.subscribe("speakerd/reply/#", 1)
+        yield connected

@@ -5,10 +5,12 @@ from typing import Any
 
 import click
 
-from ..options import PATH, as_json, bank, command, config, group, recogniser
+from ..options import PATH, as_json, bank, command, config, details, group, recogniser, take_details
 lazy from ...config.loading import load_settings
-lazy from .speakers import forget_speakers, lift_opt_out, list_speakers, set_membership
-lazy from .upkeep import check_bank, export_to, import_from, rebuild_bank
+lazy from ..opening import open_bank
+lazy from ..terminal import say
+lazy from .speakers import list_clips, list_speakers, set_membership
+lazy from .upkeep import check_bank, export_to, import_from, list_duplicates, rebuild_bank
 
 
 @command("speakers --bank office.sqlite")
@@ -17,7 +19,50 @@ lazy from .upkeep import check_bank, export_to, import_from, rebuild_bank
 @bank
 def speakers(as_json: bool, **flags: Any) -> None:
     """List the enrolled speakers."""
-    list_speakers(load_settings(**flags), as_json=as_json)
+    with open_bank(flags) as opened:
+        list_speakers(opened, as_json=as_json)
+
+
+@command("clips alice --delete 3fa9c2d1")
+@click.argument("speaker")
+@click.option("--delete", metavar="CLIP", help="Delete this clip, and make the voiceprint from the rest.")
+@as_json
+@config
+@bank
+@recogniser
+def clips(speaker: str, delete: str | None, as_json: bool, **flags: Any) -> None:
+    """List the pieces of speech that a speaker is enrolled from."""
+    with open_bank(flags) as opened:
+        if delete is not None:
+            opened.delete_clip(speaker, delete)
+        list_clips(opened, speaker, as_json=as_json)
+
+
+@command("rename alice alice-smith")
+@click.argument("speaker")
+@click.argument("new")
+@config
+@bank
+def rename(speaker: str, new: str, **flags: Any) -> None:
+    """Give a speaker another id."""
+    with open_bank(flags) as opened:
+        opened.rename(speaker, new)
+    say(f"{speaker} is now {new}")
+
+
+@command("update alice --consent-note 'agreed by phone' --retention-days 365")
+@click.argument("speaker")
+@details
+@config
+@bank
+def update(speaker: str, **flags: Any) -> None:
+    """Note a speaker's consent, retention period or person. An empty value clears one."""
+    given = take_details(flags)
+    if all(each is None for each in given.values()):
+        raise click.UsageError("give something to note")
+    with open_bank(flags) as opened:
+        opened.update(speaker, **given)
+    say(f"updated {speaker}")
 
 
 @command("forget alice")
@@ -27,7 +72,9 @@ def speakers(as_json: bool, **flags: Any) -> None:
 @bank
 def forget(names: tuple[str, ...], opt_out: bool, **flags: Any) -> None:
     """Delete speakers, with their speech, from the bank."""
-    forget_speakers(names, load_settings(**flags), opt_out=opt_out)
+    with open_bank(flags) as opened:
+        opened.forget(*names, opt_out=opt_out)
+    say(f"forgot {', '.join(names)}" + ", who cannot be enrolled again" * opt_out)
 
 
 @group("bank check")
@@ -55,13 +102,19 @@ def import_(file: Path, replace: bool, **flags: Any) -> int:
     return import_from(file, load_settings(**flags), replace=replace)
 
 
-@command("bank check", upkeep)
+@command("bank check --duplicates", upkeep)
+@click.option("--duplicates", is_flag=True, help="Also list the voices that are enrolled under several ids.")
+@as_json
 @config
 @bank
 @recogniser
-def check(**flags: Any) -> int:
+def check(duplicates: bool, as_json: bool, **flags: Any) -> int:
     """Read all of the bank, and name what is damaged."""
-    return check_bank(load_settings(**flags))
+    status = check_bank(load_settings(**flags), is_quiet=as_json)
+    if duplicates and not status:
+        with open_bank(flags) as opened:
+            list_duplicates(opened, as_json=as_json)
+    return status
 
 
 @command("bank rebuild", upkeep)
@@ -81,7 +134,8 @@ def rebuild(**flags: Any) -> None:
 @bank
 def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -> None:
     """Put speakers in a group."""
-    set_membership(name, members, load_settings(**flags), is_member=not remove)
+    with open_bank(flags) as opened:
+        set_membership(opened, name, members, is_member=not remove)
 
 
 @command("bank opt-in alice", upkeep)
@@ -90,4 +144,6 @@ def set_group(name: str, members: tuple[str, ...], remove: bool, **flags: Any) -
 @bank
 def opt_in(speaker: str, **flags: Any) -> None:
     """Allow someone who opted out to be enrolled again."""
-    lift_opt_out(speaker, load_settings(**flags))
+    with open_bank(flags) as opened:
+        opened.opt_in(speaker)
+    say(f"{speaker} can be enrolled again")

@@ -31,7 +31,7 @@ def _bank(settings: Settings) -> str:
     model = load_model(settings)
     with Store(settings.bank) as bank:
         gallery, speakers = read_gallery(bank, model), bank.ids()
-        if bank.calibrated_models() and not gallery.sites:
+        if bank.cache.calibrated_models() and not gallery.sites:
             raise SpeakerdError("its calibration is for another model; run `speakerd calibrate` again")
     if isinstance(settings.bank, Path) and settings.bank.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         raise SpeakerdError(f"others can read the speech in it; run chmod 600 {settings.bank}")

@@ -13,17 +13,18 @@ from ..options import (
     channel,
     command,
     config,
+    details,
     feed,
     mic,
     plot,
     recogniser,
+    take_details,
 )
-lazy from ...config.loading import load_settings
 lazy from ...dsp.audio.files import names_audio
 lazy from ...library.audio import Audio
-lazy from ...library.bank import Bank
 lazy from ..model.advice import advice
-lazy from ..terminal import say, track
+lazy from ..opening import open_bank
+lazy from ..terminal import say
 lazy from .enroll import enroll_speakers, record, speakers_in
 lazy from .recognise import identify_files, verify_file
 
@@ -33,7 +34,10 @@ lazy from .recognise import identify_files, verify_file
 @click.argument("files", nargs=-1, type=PATH)
 @click.option("--from-dir", type=PATH, metavar="DIR", help="Enrol everyone in DIR/<speaker>/.")
 @click.option("--replace", is_flag=True, help="Start the speaker over, instead of adding to them.")
+@click.option("--force", is_flag=True, help="Store it even if it seems to be another person, or two.")
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="Also put them in this group.")
+@details
+@as_json
 @mic
 @channel
 @config
@@ -44,6 +48,8 @@ def enroll(
     files: tuple[Path, ...],
     from_dir: Path | None,
     replace: bool,
+    force: bool,
+    as_json: bool,
     groups: tuple[str, ...],
     mic: str | None,
     channel: int | None,
@@ -56,13 +62,13 @@ def enroll(
     if speaker and names_audio(Path(speaker)) and Path(speaker).is_file():
         raise click.UsageError(f"{speaker} is a recording; give the speaker's name before the files")
     speakers: Mapping[str, Sequence[Audio]] = speakers_in(from_dir) if from_dir else {str(speaker): files}
-    with Bank(load_settings(**flags), progress=track) as opened:
-        rate = None
+    options = take_details(flags) | {"channel": channel, "replace": replace, "force": force, "groups": groups}
+    with open_bank(flags, create=True) as opened:
         if mic is not None:
-            recording = record(str(speaker), mic, channel, opened.settings)
-            speakers, rate = {str(speaker): [recording.samples]}, recording.rate
-        status = enroll_speakers(opened, speakers, rate=rate, channel=channel, replace=replace, groups=groups)
-    if not status and (tip := advice(opened.settings)):
+            speakers = {str(speaker): record(str(speaker), mic, channel, opened)}
+            options["source"] = "microphone"
+        status = enroll_speakers(opened, speakers, as_json=as_json, **options)
+    if not (status or as_json) and (tip := advice(opened.settings)):
         say(f"tip: {tip}")
     return status
 
@@ -89,7 +95,7 @@ def identify(
     **flags: Any,
 ) -> int:
     """Say who speaks in recordings. A FILE of - is standard input."""
-    with Bank(load_settings(**flags), create=False, progress=track) as opened:
+    with open_bank(flags) as opened:
         return identify_files(opened, paths, feed, channel, plot, all_scores=all_scores, as_json=as_json)
 
 
@@ -107,5 +113,5 @@ def verify(speaker: str, file: Path, as_json: bool, channel: int | None, feed: s
 
     Exits with 0 for accept, 1 for any other decision and 2 for an error.
     """
-    with Bank(load_settings(**flags), create=False, progress=track) as opened:
+    with open_bank(flags) as opened:
         return verify_file(opened, speaker, file, feed, channel, as_json=as_json)

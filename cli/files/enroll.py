@@ -3,28 +3,25 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...config.errors import SpeakerdError
-from ...config.messages import speaker_id
-from ...config.settings import Settings
+from ...config.records import Enrolment
 from ...dsp.audio.files import Recording, subfolders
-from ...dsp.recorder import Recorder
+from ...dsp.recorder import DirectRecorder
 from ...library.audio import Audio
 from ...library.bank import Bank
-from ...models.bank.enrolment import (
-    twin_warning,
-)
-from ...models.bank.store import Store
-from ...models.scoring.model import load_model
-from ..terminal import complain, progress_bar, say
+from ...models.bank.clip import LEAST_SPEECH_S
+from ..terminal import complain, progress_bar, say, say_json
 lazy from ...daemon.feeds.microphone import listen
 
 _WANTED_SPEECH_S = 20
 _METER_RANGE_DB = 60
+_OPTIONS = {"several_voices": " (--force)", "different_voice": " (--replace, --force)"}
 
 
 def speakers_in(folder: Path) -> dict[str, Sequence[Audio]]:
@@ -34,30 +31,42 @@ def speakers_in(folder: Path) -> dict[str, Sequence[Audio]]:
     return {each.name: [each] for each in found}
 
 
-def enroll_speakers(bank: Bank, speakers: Mapping[str, Sequence[Audio]], **options: Any) -> int:
+def _describe(result: Enrolment) -> str:
+    sound = f"{result.speech_s:.1f} s of speech, SNR {result.snr_db:.0f} dB, {result.clipped:.1%} clipped"
+    if result.state == "enrolling":
+        needed = f"{result.total_s:.1f} of {LEAST_SPEECH_S:.0f} s so far"
+        return f"enrolling {result.speaker}: {sound}; {needed}, so add more"
+    quality = result.quality
+    advice = f" ({quality.advice})" if quality and quality.grade == "fair" else ""
+    return f"enrolled {result.speaker}: {sound}" + (f"; quality {quality.grade}{advice}" if quality else "")
+
+
+def enroll_speakers(
+    bank: Bank, speakers: Mapping[str, Sequence[Audio]], *, as_json: bool = False, **options: Any
+) -> int:
     """`options` are those of `Bank.enroll_all`."""
-    enrolled, status = [], 0
+    status = 0
     for result in bank.enroll_all(speakers, **options):
         if isinstance(result, SpeakerdError):
-            complain(result)
+            complain(f"{result}{_OPTIONS.get(result.cause, '')}")
             status = 2
             continue
-        enrolled.append(result.speaker)
-        sound = f"SNR {result.snr_db:.0f} dB, {result.clipped:.1%} clipped"
-        say(f"enrolled {result.speaker}: {result.speech_s:.1f} s of speech, {sound}")
-        for line in [f"warning: {result.speaker}: {each}" for each in result.warnings] + result.left_out:
-            complain(line)
-        status = 2 if result.left_out else status
-    for speaker, twin in bank.twins(enrolled).items() if enrolled else ():
-        complain(f"warning: {speaker}: {twin_warning(twin)}")
+        if as_json:
+            say_json(asdict(result))
+        else:
+            say(_describe(result))
+            for warning in result.warnings + result.remarks:
+                complain(f"warning: {result.speaker}: {warning}")
+        for fault in result.left_out:
+            complain(fault)
+            status = 2
     return status
 
 
-def record(speaker: str, device: str, channel: int | None, settings: Settings) -> Recording:
+def record(speaker: str, device: str, channel: int | None, bank: Bank) -> list[Recording]:
     """From a microphone, until there is enough speech."""
-    with Store(settings.bank) as store:
-        store.check_consent(speaker_id(speaker))  # before anyone is recorded
-    recorder = Recorder(load_model(settings).recogniser.gate, _WANTED_SPEECH_S)
+    bank.check_consent(speaker)  # before anyone is recorded
+    recorder = DirectRecorder(bank.model.recogniser.gate, _WANTED_SPEECH_S)
 
     async def capture() -> None:
         with progress_bar(counts=False) as progress:
@@ -79,4 +88,4 @@ def record(speaker: str, device: str, channel: int | None, settings: Settings) -
 
     say(f"Speak as you usually do, about anything, for {_WANTED_SPEECH_S} s.")
     asyncio.run(capture())
-    return recorder.recordings()[0]
+    return recorder.recordings()

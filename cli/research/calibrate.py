@@ -9,9 +9,12 @@ from ...evaluation.datasets import from_folders
 from ...evaluation.results import FIGURES
 from ...evaluation.site import fit_site
 from ...evaluation.trials import Degradation
-from ...models.bank.store import Store, opt_out_digest
+from ...models.bank.history import Actor
+from ...models.bank.store import Store
 from ...models.scoring.gallery import ALL_FEEDS
 from ...models.scoring.model import load_model
+from ...models.scoring.opt_outs import opt_out_digest
+from ..opening import INTERFACE
 from ..terminal import say, say_table
 from .evaluate import figure_cells, make_bench, say_limits_broken
 
@@ -23,7 +26,7 @@ def _scope(feed: str | None) -> tuple[str, str]:
 def calibrate_site(folder: Path, feed: str | None, channel: int | None, settings: Settings) -> int:
     (key, scope), dataset = _scope(feed), from_folders(folder)
     bench, faults = make_bench(settings, channel, Degradation())
-    with Store(settings.bank, create=True) as bank:
+    with Store(settings.bank, Actor(INTERFACE, settings.history_days), create=True) as bank:
         opt_outs = bank.opt_outs()
         if barred := sorted({name for name in dataset.people.values() if opt_out_digest(name) in opt_outs}):
             raise SpeakerdError(f"{barred[0]!r} has opted out; take their recordings out of {folder}")
@@ -49,8 +52,8 @@ def calibrate_site(folder: Path, feed: str | None, channel: int | None, settings
 
 def undo_calibration(feed: str | None, settings: Settings) -> int:
     (key, scope), model = _scope(feed), load_model(settings)
-    with Store(settings.bank) as bank:
-        if key not in bank.sites(model.id):
+    with Store(settings.bank, Actor(INTERFACE, settings.history_days)) as bank:
+        if key not in bank.cache.sites(model.id):
             raise SpeakerdError(f"this model has no calibration for {scope}")
         bank.set_site(model.id, key, None)
         bank.database.erase_deleted()

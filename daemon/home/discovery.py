@@ -13,7 +13,6 @@ from ...models.decisions.outbox import Address
 from ..mqtt.connection import Connection
 from ..streams import Streams
 
-_ROOM_FEEDS = ("local", "hermes", "wyoming")
 _MOST_ROOMS = 200
 _EXPIRE_S = 60
 
@@ -50,7 +49,6 @@ class HomeAssistant:
     def __init__(self, streams: Streams, connection: Connection) -> None:
         self._streams, self._settings, self._connection = streams, streams.settings, connection
         settings = streams.settings
-        self._feeds = {*_ROOM_FEEDS, *settings.home_feeds}
         self._rooms = {("local", room) for room in settings.mic} | {
             ("wyoming", room) for room in settings.wyoming
         }
@@ -70,7 +68,7 @@ class HomeAssistant:
         self._connection.publish(topic, json.dumps(discovery(address, self._settings)).encode(), retain=True)
 
     def on_message(self, message: Message) -> None:
-        if message.feed not in self._feeds:
+        if not self._settings.is_home(message.feed):
             return
         address = (message.feed, message.stream)
         if isinstance(message, State) and message.state == "started":

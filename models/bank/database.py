@@ -17,7 +17,7 @@ from ...config.errors import SpeakerdError, UnavailableError
 _APPLICATION_ID = int.from_bytes(b"spkd")
 _LOCK_PATIENCE_S = 60
 _ERASE_PATIENCE_S = 10
-_PERSONAL_TABLES = ["speakers", "clips", "voiceprints", "members", "cohorts"]
+_PERSONAL_TABLES = ["speakers", "clips", "voiceprints", "members", "cohorts", "fingerprints", "history"]
 _CHECKED_BYTES = 256 << 20  # a larger file takes too long to check each time that it is opened
 
 
@@ -77,8 +77,11 @@ class Database(ABC):
         """None if it is empty."""
 
     @abstractmethod
-    def initialise(self, version: int) -> None:
+    def initialise(self) -> None:
         """Within the transaction that then makes the tables."""
+
+    @abstractmethod
+    def set_format_version(self, version: int) -> None: ...
 
     @abstractmethod
     def erase_deleted(self) -> None: ...
@@ -126,9 +129,11 @@ class Sqlite(Database):
             raise SpeakerdError(f"{self.name} is a database, but not a speakerd bank")
         return int(self.query("PRAGMA user_version")[0][0])
 
-    def initialise(self, version: int) -> None:
+    def initialise(self) -> None:
         self._path.chmod(0o600)  # it may have been made empty by someone else
         self.query(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+    def set_format_version(self, version: int) -> None:
         self.query(f"PRAGMA user_version = {version}")
 
     def erase_deleted(self) -> None:
@@ -187,11 +192,14 @@ class Postgres(Database):
             return None
         return int(self.query("SELECT version FROM speakerd.format")[0][0])
 
-    def initialise(self, version: int) -> None:
+    def initialise(self) -> None:
         # Even with IF NOT EXISTS, this would need a right that the owner of a ready-made schema lacks.
         if not self.query("SELECT 1 FROM pg_namespace WHERE nspname = 'speakerd'"):
             self.query("CREATE SCHEMA speakerd")
-        self.query(f"CREATE TABLE format AS SELECT {version} AS version")
+        self.query("CREATE TABLE format AS SELECT 0 AS version")
+
+    def set_format_version(self, version: int) -> None:
+        self.query("UPDATE format SET version = ?", version)
 
     def erase_deleted(self) -> None:
         """Writes the tables anew, as a plain VACUUM leaves deleted rows' bytes in their pages.

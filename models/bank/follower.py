@@ -1,20 +1,24 @@
 """Notices changes to the bank, whichever process made them."""
 
-from pathlib import Path
+import time
 
 from ...config.errors import SpeakerdError
+from ...config.settings import Settings
 from ..scoring.scorer import Scorer
+from .history import Actor
 from .store import Store
 from .voiceprints import read_gallery
 
 POLL_S = 0.7  # how often live streams look, so that a change takes effect within a second
+_TIDY_S = 5  # and how often they look for retention periods that have ended
 
 
 class Follower:
     """Keeps one connection, and opens another after a fault or when the bank's file has been replaced."""
 
-    def __init__(self, location: Path | str) -> None:
-        self._location = location
+    def __init__(self, settings: Settings) -> None:
+        self._location, self._actor = settings.bank, Actor("retention", settings.history_days)
+        self._tidy_at = 0.0
         self._store: Store | None = None
 
     def newer_than(self, current: Scorer) -> Scorer | None:
@@ -22,7 +26,11 @@ class Follower:
         try:
             if self._store and self._store.database.is_replaced():
                 self.close()
-            self._store = self._store or Store(self._location)
+            self._store = self._store or Store(self._location, self._actor)
+            if time.monotonic() >= self._tidy_at:
+                self._tidy_at = time.monotonic() + _TIDY_S
+                self._store.expire()
+                self._store.note_use(current.model.id)
             if self._store.revision() == current.gallery.revision:
                 return None
             return Scorer(

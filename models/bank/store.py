@@ -5,84 +5,46 @@ model or recogniser rebuilds them from the speech.
 """
 
 import contextlib
-import hashlib
+import json
 import uuid
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from ...config.errors import SpeakerdError
-from .clip import Clip
+from ...config.errors import NotFoundError, RefusedError, SpeakerdError
+from ...config.records import Details, Event, Grade, Speaker
+from ..scoring.opt_outs import OptOuts, opt_out_digest
+from .cache import ModelCache, StoredSite
+from .clip import LEAST_SPEECH_S, Clip, standing, total_s
 from .database import open_database
+from .history import Actor, add_event
+from .schema import SPEAKERS_TABLES, bring_up_to_date, timestamp
 
-FORMAT_VERSION = 1
-
-_SPEAKER = "speaker TEXT NOT NULL REFERENCES speakers ON DELETE CASCADE"
-_TABLES = (
-    "revision (token TEXT NOT NULL)",
-    "speakers (id TEXT PRIMARY KEY, updated TEXT NOT NULL)",
-    f"""clips ({_SPEAKER}, place INTEGER NOT NULL, speech_s DOUBLE PRECISION NOT NULL,
-        rate INTEGER NOT NULL, flac BYTEA NOT NULL, PRIMARY KEY (speaker, place))""",
-    f"""voiceprints ({_SPEAKER}, model TEXT NOT NULL, checksum BIGINT NOT NULL, data BYTEA NOT NULL,
-        PRIMARY KEY (speaker, model))""",
-    f"members ({_SPEAKER}, name TEXT NOT NULL, PRIMARY KEY (speaker, name))",
-    "opt_outs (digest TEXT PRIMARY KEY)",
-    "sites (model TEXT NOT NULL, feed TEXT NOT NULL, fit TEXT NOT NULL, PRIMARY KEY (model, feed))",
-    """cohorts (model TEXT NOT NULL, feed TEXT NOT NULL, speaker TEXT NOT NULL, data BYTEA NOT NULL,
-        FOREIGN KEY (model, feed) REFERENCES sites ON DELETE CASCADE)""",
-)
-
-
-@dataclass(frozen=True)
-class Speaker:
-    id: str
-    speech_s: float
-    clips: int
-    rate: int  # the highest among the clips
-    updated: str
-    groups: list[str]
-
-
-@dataclass(frozen=True)
-class StoredSite:
-    fit: str  # JSON
-    cohort: Mapping[str, bytes]  # voiceprints
-
-
-def opt_out_digest(speaker: str) -> str:
-    """So that the list of those who opted out cannot simply be read."""
-    return hashlib.sha256(f"speakerd opt-out {speaker}".encode()).hexdigest()
+_DETAILS = "quality, consent_date, consent_note, recognised, retention_days, expires, person"
+_UNRECORDED, _UNCHANGED = Actor(), Details()
 
 
 class Store:
     """Use in a `with` block. A missing file is made only with `create`. Each change is all or nothing."""
 
-    def __init__(self, location: Path | str, *, create: bool = False) -> None:
-        self.database = open_database(location, create=create)
-        self.name, self._query = self.database.name, self.database.query
+    def __init__(
+        self, location: Path | str, actor: Actor = _UNRECORDED, *, create: bool = False, check: bool = True
+    ) -> None:
+        self.database, self._actor = open_database(location, create=create), actor
+        self.name, self._query, self.cache = (
+            self.database.name,
+            self.database.query,
+            ModelCache(self.database),
+        )
         try:
-            self._check_format()
+            bring_up_to_date(self.database)
+            if check:
+                self.database.check(thorough=False)
         except SpeakerdError:
             self.close()
             raise
-
-    def _check_format(self) -> None:
-        if self.database.format_version() is None:
-            with self.database.transaction(write=True):
-                if self.database.format_version() is None:
-                    self.database.initialise(FORMAT_VERSION)
-                    for table in _TABLES:
-                        self._query(f"CREATE TABLE {table}")
-                    self._query("INSERT INTO revision VALUES ('')")
-        if (version := self.database.format_version()) != FORMAT_VERSION:
-            raise SpeakerdError(
-                f"{self.name} has format {version}, and this speakerd reads {FORMAT_VERSION}; upgrade it"
-            )
-        self.database.check(thorough=False)
 
     def __enter__(self) -> Self:
         return self
@@ -99,31 +61,66 @@ class Store:
             yield
             self._query("UPDATE revision SET token = ?", uuid.uuid4().hex)
 
+    def _record(self, event: str, speaker: str | None = None, detail: str | None = None) -> None:
+        if (actor := self._actor).history_days:
+            time = timestamp(timespec="milliseconds")
+            entry = Event(time=time, event=event, interface=actor.interface, speaker=speaker, detail=detail)
+            add_event(self.database, entry, actor.tenant, actor.history_days)
+
     def revision(self) -> str:
-        """Differs after every change."""
+        """Differs after every change that a loaded gallery must follow."""
         return str(self._query("SELECT max(token) FROM revision")[0][0])
+
+    # Speakers and their speech.
 
     def ids(self) -> list[str]:
         return sorted(speaker for (speaker,) in self._query("SELECT id FROM speakers"))
 
+    def has(self, speaker: str) -> bool:
+        return bool(self._query("SELECT 1 FROM speakers WHERE id = ?", speaker))
+
+    def check_enrolled(self, speaker: str) -> None:
+        if not self.has(speaker):
+            raise NotFoundError(f"{speaker!r} is not enrolled; see `speakerd speakers`")
+
+    def is_enrolling(self, speaker: str) -> bool:
+        sql = "SELECT coalesce(sum(speech_s), 0) FROM clips WHERE speaker = ?"
+        return bool(self._query(sql, speaker)[0][0] < LEAST_SPEECH_S)
+
     def speakers(self) -> list[Speaker]:
-        groups = self.groups()
+        groups, found = defaultdict[str, list[str]](list), []
+        for speaker, group in sorted(self._query("SELECT speaker, name FROM members")):
+            groups[speaker].append(group)
         rows = self._query(
-            """SELECT id, sum(speech_s), count(*), max(rate), updated
-            FROM speakers JOIN clips ON speaker = id GROUP BY id, updated"""
+            f"""SELECT id, coalesce(sum(speech_s), 0), count(speech_s), coalesce(max(rate), 0), updated,
+            {_DETAILS} FROM speakers LEFT JOIN clips ON speaker = id GROUP BY id"""
         )
-        return [
-            Speaker(name, round(speech_s, 2), clips, rate, updated, [g for g in groups if name in groups[g]])
-            for name, speech_s, clips, rate, updated in sorted(rows)
-        ]
+        for name, speech_s, clips, rate, updated, *details in sorted(rows):
+            state, progress = standing(speech_s)
+            keys = _DETAILS.replace("recognised", "last_recognised").split(", ")
+            found.append(
+                Speaker(
+                    id=name,
+                    speech_s=round(speech_s, 2),
+                    clips=clips,
+                    rate=rate,
+                    updated=updated,
+                    groups=groups[name],
+                    state=state,
+                    progress=progress,
+                    **dict(zip(keys, details, strict=True)),
+                )
+            )
+        return found
+
+    def people(self) -> dict[str, str]:
+        """Each speaker's entity in Home Assistant, where they have one."""
+        return dict(self._query("SELECT id, person FROM speakers WHERE person IS NOT NULL"))
 
     def clips(self, speaker: str) -> list[Clip]:
-        sql = "SELECT flac, rate, speech_s FROM clips WHERE speaker = ? ORDER BY place"
+        sql = """SELECT flac, rate, speech_s, coalesce(added, updated), source, snr_db, clipped
+            FROM clips JOIN speakers ON id = speaker WHERE speaker = ? ORDER BY place"""
         return [Clip(*row) for row in self._query(sql, speaker)]
-
-    def check_consent(self, speaker: str) -> None:
-        if self._query("SELECT 1 FROM opt_outs WHERE digest = ?", opt_out_digest(speaker)):
-            raise SpeakerdError(f"{speaker!r} has opted out; if they now agree, run `speakerd bank opt-in`")
 
     def put(
         self,
@@ -133,63 +130,151 @@ class Store:
         groups: Collection[str] = (),
         *,
         instead_of: list[Clip],
+        details: Details = _UNCHANGED,
+        event: str = "enrolled",
     ) -> bool:
         """Set a speaker's clips, and add them to groups; unless someone else changed their clips first."""
         with self._change():
             self.check_consent(speaker)
             if self.clips(speaker) != instead_of:
                 return False
-            sql = (
-                "INSERT INTO speakers VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET updated = excluded.updated"
+            self._query(
+                """INSERT INTO speakers (id, updated) VALUES (?, ?)
+                ON CONFLICT (id) DO UPDATE SET updated = excluded.updated""",
+                speaker,
+                now := timestamp(),
             )
-            self._query(sql, speaker, datetime.now(UTC).isoformat(timespec="seconds"))
             self._query("DELETE FROM clips WHERE speaker = ?", speaker)
             if list(clips) != instead_of:
                 self._query("DELETE FROM voiceprints WHERE speaker = ?", speaker)
+                self._query("UPDATE speakers SET quality = NULL WHERE id = ?", speaker)
             for order, clip in enumerate(clips):
-                sql = "INSERT INTO clips VALUES (?, ?, ?, ?, ?)"
-                self._query(sql, speaker, order, clip.speech_s, clip.rate, clip.flac)
+                audio = (speaker, order, clip.speech_s, clip.rate, clip.flac)
+                notes = (clip.added or now, clip.source, clip.snr_db, clip.clipped)
+                self._query("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *audio, *notes)
             for model, voiceprint in voiceprints.items():
-                self._put_voiceprint(speaker, model, voiceprint)
+                self.cache.put_voiceprint(speaker, model, voiceprint)
             for group in groups:
                 self._join(speaker, group)
+            self._set_details(speaker, details)
+            self._renew(speaker)
+            self._record(event, speaker, f"{total_s(clips):.1f} s of speech in all")
         return True
 
-    def _check_enrolled(self, speaker: str) -> None:
-        if not self._query("SELECT 1 FROM speakers WHERE id = ?", speaker):
-            raise SpeakerdError(f"{speaker!r} is not enrolled; see `speakerd speakers`")
+    def rename(self, speaker: str, new: str) -> None:
+        with self._change():
+            self.check_enrolled(speaker)
+            self.check_consent(new)
+            if self.has(new):
+                raise RefusedError(f"{new!r} is enrolled already", cause="id_taken")
+            sql = f"INSERT INTO speakers SELECT ?, updated, {_DETAILS} FROM speakers WHERE id = ?"
+            self._query(sql, new, speaker)
+            for table in SPEAKERS_TABLES:
+                self._query(f"UPDATE {table} SET speaker = ? WHERE speaker = ?", new, speaker)
+            self._query("DELETE FROM speakers WHERE id = ?", speaker)
+            self._record("renamed", new, f"from {speaker}")
 
     def forget(self, speakers: Collection[str], *, opt_out: bool = False) -> None:
         with self._change():
             for speaker in set(speakers):
-                in_cohort = self._query("DELETE FROM cohorts WHERE speaker = ? RETURNING 1", speaker)
+                groups = {*self.groups_of(speaker), *filter(None, [self._actor.tenant])}
                 if opt_out:
-                    self._add_opt_out(opt_out_digest(speaker))
-                elif not in_cohort:
-                    self._check_enrolled(speaker)
-                self._query("DELETE FROM speakers WHERE id = ?", speaker)
+                    self._add_opt_out(opt_out_digest(speaker), groups)
+                if not (self._delete(speaker) or opt_out):
+                    self.check_enrolled(speaker)
+                self._record("opted_out" if opt_out else "forgotten")
+        self.erase_deleted("forgotten")
+
+    def _delete(self, speaker: str) -> bool:
+        """Tells whether the bank held anything of theirs."""
+        in_cohort = self._query("DELETE FROM cohorts WHERE speaker = ? RETURNING 1", speaker)
+        return bool(self._query("DELETE FROM speakers WHERE id = ? RETURNING 1", speaker) or in_cohort)
+
+    def erase_deleted(self, done: str) -> None:
         try:
             self.database.erase_deleted()
         except SpeakerdError as error:
-            raise SpeakerdError(
-                f"forgotten, but traces stay until `speakerd bank rebuild`: {error}"
-            ) from None
+            raise error.within(f"{done}, but traces stay until `speakerd bank rebuild`") from None
 
-    def _add_opt_out(self, digest: str) -> None:
-        self._query("INSERT INTO opt_outs VALUES (?) ON CONFLICT DO NOTHING", digest)
+    # Consent and retention.
 
-    def opt_outs(self) -> set[str]:
-        return {digest for (digest,) in self._query("SELECT digest FROM opt_outs")}
-
-    def add_opt_outs(self, digests: Collection[str]) -> None:
+    def set_details(self, speaker: str, details: Details) -> None:
         with self._change():
-            for digest in digests:
-                self._add_opt_out(digest)
+            self.check_enrolled(speaker)
+            self._record("updated", speaker, ", ".join(self._set_details(speaker, details)))
+
+    def _set_details(self, speaker: str, details: Details) -> list[str]:
+        given = {column: value for column, value in vars(details).items() if value is not None}
+        if details.consent_note or details.consent_date:
+            given["consent_date"] = str(given.get("consent_date", timestamp()[:10]))
+        for column, value in given.items():
+            self._query(f"UPDATE speakers SET {column} = ? WHERE id = ?", value or None, speaker)
+        if details.retention_days is not None:
+            self._renew(speaker)
+        return list(given)
+
+    def copy_details(self, source: Speaker) -> None:
+        """From another bank, with the same end of their retention."""
+        values = [
+            getattr(source, key) for key in _DETAILS.replace("recognised", "last_recognised").split(", ")
+        ]
+        assignments = ", ".join(f"{column} = coalesce(?, {column})" for column in _DETAILS.split(", "))
+        with self._change():
+            self._query(f"UPDATE speakers SET {assignments} WHERE id = ?", *values, source.id)
+
+    def set_quality(self, speaker: str, grade: Grade) -> None:
+        self._query("UPDATE speakers SET quality = ? WHERE id = ?", grade, speaker)
+
+    def _renew(self, speaker: str) -> None:
+        """Their retention period starts again."""
+        for (days,) in self._query("SELECT retention_days FROM speakers WHERE id = ?", speaker):
+            self._query("UPDATE speakers SET expires = ? WHERE id = ?", days and timestamp(days), speaker)
+
+    def note_recognised(self, speaker: str, time: str) -> None:
+        self._query("UPDATE speakers SET recognised = ? WHERE id = ?", time, speaker)
+        self._renew(speaker)
+
+    def expire(self) -> int:
+        """Drops old history, and forgets those whose retention period is over. Gives their number."""
+        now, overdue = timestamp(), "SELECT id FROM speakers WHERE expires <= ?"
+        if self._query("SELECT 1 FROM history WHERE expires <= ? LIMIT 1", now):
+            with contextlib.suppress(SpeakerdError):  # a bank that can only be read hides them all the same
+                self._query("DELETE FROM history WHERE expires <= ?", now)
+        if not self._query(overdue, now):
+            return 0
+        with self._change():
+            for (speaker,) in (expired := self._query(overdue, now)):
+                self._delete(speaker)
+                self._record("expired")
+        self.erase_deleted("a retention period has ended")
+        return len(expired)
+
+    def check_consent(self, speaker: str) -> None:
+        if self._query("SELECT 1 FROM opt_outs WHERE digest = ?", opt_out_digest(speaker)):
+            raise RefusedError(
+                f"{speaker!r} has opted out; if they now agree, run `speakerd bank opt-in`", cause="opted_out"
+            )
+
+    def _add_opt_out(self, digest: str, groups: Collection[str]) -> None:
+        sql = "INSERT INTO opt_outs VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._query(sql, digest, json.dumps(sorted(groups)))
+
+    def opt_outs(self) -> OptOuts:
+        rows = self._query("SELECT digest, groups FROM opt_outs")
+        return {digest: json.loads(groups or "[]") for digest, groups in rows}
+
+    def add_opt_outs(self, opt_outs: OptOuts) -> None:
+        with self._change():
+            for digest, groups in opt_outs.items():
+                self._add_opt_out(digest, groups)
 
     def opt_in(self, speaker: str) -> None:
         with self._change():
             if not self._query("DELETE FROM opt_outs WHERE digest = ? RETURNING 1", opt_out_digest(speaker)):
-                raise SpeakerdError(f"{speaker!r} has not opted out")
+                raise NotFoundError(f"{speaker!r} has not opted out")
+            self._record("opted_in")
+
+    # Groups.
 
     def groups(self) -> dict[str, set[str]]:
         groups = defaultdict(set)
@@ -197,63 +282,51 @@ class Store:
             groups[group].add(speaker)
         return dict(groups)
 
+    def groups_of(self, speaker: str) -> set[str]:
+        return {group for (group,) in self._query("SELECT name FROM members WHERE speaker = ?", speaker)}
+
     def _join(self, speaker: str, group: str) -> None:
         self._query("INSERT INTO members VALUES (?, ?) ON CONFLICT DO NOTHING", speaker, group)
 
     def set_membership(self, group: str, speakers: Collection[str], *, is_member: bool) -> None:
         with self._change():
             for speaker in speakers:
-                self._check_enrolled(speaker)
+                self.check_enrolled(speaker)
                 self._query("DELETE FROM members WHERE speaker = ? AND name = ?", speaker, group)
                 if is_member:
                     self._join(speaker, group)
+                self._record("joined" if is_member else "left", speaker, group)
 
-    def checksums(self, model: str) -> dict[str, int]:
-        """Of the voiceprints that a model has made, by speaker."""
-        return dict(self._query("SELECT speaker, checksum FROM voiceprints WHERE model = ?", model))
-
-    def voiceprint(self, speaker: str, model: str) -> bytes:
-        sql = "SELECT checksum, data FROM voiceprints WHERE speaker = ? AND model = ?"
-        for checksum, data in self._query(sql, speaker, model):
-            if isinstance(data, bytes) and zlib.crc32(data) == checksum:
-                return data
-        raise SpeakerdError(f"a voiceprint in {self.name} is damaged; run `speakerd bank rebuild`")
-
-    def _put_voiceprint(self, speaker: str, model: str, voiceprint: bytes) -> None:
-        self._query("DELETE FROM voiceprints WHERE speaker = ? AND model = ?", speaker, model)
-        sql = "INSERT INTO voiceprints VALUES (?, ?, ?, ?)"
-        self._query(sql, speaker, model, zlib.crc32(voiceprint), voiceprint)
+    # What models keep here.
 
     def cache_voiceprint(self, speaker: str, model: str, voiceprint: bytes, made_from: list[Clip]) -> None:
         """Unless the speaker's clips have changed meanwhile."""
         with self._change():
             if self.clips(speaker) == made_from:
-                self._put_voiceprint(speaker, model, voiceprint)
+                self.cache.put_voiceprint(speaker, model, voiceprint)
+
+    def note_use(self, model: str) -> None:
+        """Keeps this model's voiceprints, and drops those of models that nobody uses any more."""
+        if self.cache.needs_tidying(model):
+            with (
+                contextlib.suppress(SpeakerdError),
+                self.database.transaction(write=True),
+            ):  # it may be read-only
+                self.cache.note_use(model)
+                self.cache.drop_models(but=model, only_unused=True)
 
     def drop_other_models(self, model: str) -> None:
         with self._change():
-            self._query("DELETE FROM voiceprints WHERE model <> ?", model)
+            self.cache.drop_models(but=model, only_unused=False)
         self.database.erase_deleted()
-
-    def calibrated_models(self) -> list[str]:
-        return [model for (model,) in self._query("SELECT DISTINCT model FROM sites")]
-
-    def sites(self, model: str) -> dict[str, StoredSite]:
-        """By feed, or ALL_FEEDS."""
-        sql = "SELECT speaker, data FROM cohorts WHERE model = ? AND feed = ? ORDER BY speaker"
-        return {
-            feed: StoredSite(fit, dict(self._query(sql, model, feed)))
-            for feed, fit in self._query("SELECT feed, fit FROM sites WHERE model = ?", model)
-        }
 
     def set_site(self, model: str, feed: str, site: StoredSite | None) -> None:
         with self._change():
-            self._query("DELETE FROM sites WHERE model = ? AND feed = ?", model, feed)
             if site:
-                self._query("INSERT INTO sites VALUES (?, ?, ?)", model, feed, site.fit)
                 barred = self.opt_outs()
-                for speaker, voiceprint in site.cohort.items():
-                    if opt_out_digest(speaker) not in barred:
-                        self._query(
-                            "INSERT INTO cohorts VALUES (?, ?, ?, ?)", model, feed, speaker, voiceprint
-                        )
+                cohort = {
+                    name: each for name, each in site.cohort.items() if opt_out_digest(name) not in barred
+                }
+                site = replace(site, cohort=cohort)
+            self.cache.set_site(model, feed, site)
+            self._record("calibrated" if site else "uncalibrated", detail=feed)

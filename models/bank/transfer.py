@@ -1,13 +1,19 @@
 """Copies speakers between banks. An export is itself a bank file."""
 
+import contextlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...config.errors import SpeakerdError
 from ..parallel import Track, untracked
 from ..scoring.model import Model
-from .store import Store, opt_out_digest
-from .voiceprints import remake_voiceprints, voiceprint_of
+from ..scoring.opt_outs import opt_out_digest
+from .database import Sqlite
+from .history import Actor
+from .schema import FORMAT_VERSION, timestamp
+from .store import Store
+from .voiceprints import remake_voiceprints, voiceprints_for
 
 
 def _copy(
@@ -19,11 +25,15 @@ def _copy(
     """
     enrolled = {opt_out_digest(speaker): speaker for speaker in target.ids()}
     opt_outs = source.opt_outs()
-    target.add_opt_outs(opt_outs - enrolled.keys())
-    faults = [f"{enrolled[each]} opted out there but is enrolled here" for each in opt_outs & enrolled.keys()]
+    target.add_opt_outs({digest: groups for digest, groups in opt_outs.items() if digest not in enrolled})
+    faults = [
+        f"{enrolled[each]} opted out there but is enrolled here" for each in opt_outs.keys() & enrolled.keys()
+    ]
     copied, speakers = 0, source.speakers()
     for speaker in track(speakers, label, len(speakers)):
         try:
+            if speaker.expires and speaker.expires <= timestamp():
+                raise SpeakerdError("their retention period is over")
             clips, before = source.clips(speaker.id), target.clips(speaker.id)
             for clip in clips:
                 clip.recording()  # raises if it is damaged
@@ -31,13 +41,17 @@ def _copy(
             if clips and before and before != clips:
                 if not replace_with:
                     raise SpeakerdError("the bank has other speech under that id; --replace overwrites it")
-                made[replace_with.id] = voiceprint_of(clips, replace_with)
-            copied += bool(clips) and target.put(speaker.id, clips, made, speaker.groups, instead_of=before)
+                made = voiceprints_for(clips, replace_with)
+            if target.put(
+                speaker.id, clips or before, made, speaker.groups, instead_of=before, event="imported"
+            ):
+                target.copy_details(speaker)
+                copied += 1
         except SpeakerdError as error:
             faults.append(f"{speaker.id} was left out: {error}")
-    for model in source.calibrated_models():
-        for feed, site in source.sites(model).items():
-            if replace_with or feed not in target.sites(model):
+    for model in source.cache.calibrated_models():
+        for feed, site in source.cache.sites(model).items():
+            if replace_with or feed not in target.cache.sites(model):
                 target.set_site(model, feed, site)
     return copied, faults
 
@@ -51,6 +65,7 @@ def export_bank(location: Path | str, file: Path, track: Track = untracked) -> i
     # Built aside, so that a file under this name is always whole.
     with Store(location) as source, tempfile.TemporaryDirectory(dir=file.parent) as aside:
         with Store(Path(aside, "export"), create=True) as target:
+            source.expire()
             copied, faults = _copy(source, target, "exporting", None, track)
         if faults:
             raise SpeakerdError(faults[0])
@@ -58,15 +73,31 @@ def export_bank(location: Path | str, file: Path, track: Track = untracked) -> i
     return copied
 
 
+@contextlib.contextmanager
+def _unchanged(file: Path) -> Iterator[Store]:
+    """An older export is migrated in a private copy, so that its own version can still read it."""
+    with contextlib.closing(Sqlite(file, create=False)) as database, tempfile.TemporaryDirectory() as aside:
+        if (database.format_version() or 0) < FORMAT_VERSION:
+            database.query("VACUUM INTO ?", str(file := Path(aside, file.name)))
+        with Store(file) as store:
+            yield store
+
+
 def import_bank(
-    file: Path, location: Path | str, model: Model, track: Track = untracked, *, replace: bool = False
+    file: Path,
+    location: Path | str,
+    actor: Actor,
+    model: Model,
+    track: Track = untracked,
+    *,
+    replace: bool = False,
 ) -> tuple[int, list[str]]:
     """Gives the number of speakers copied, and why the others were not."""
     if not file.is_file() or not file.stat().st_size:
         raise SpeakerdError(f"{file} is not an export; make one with `speakerd bank export`")
-    with Store(file) as source, Store(location, create=True) as target:
+    with _unchanged(file) as source, Store(location, actor, create=True) as target:
         result = _copy(source, target, "importing", model if replace else None, track)
         remake_voiceprints(
-            target, model, sorted(set(target.ids()) - target.checksums(model.id).keys()), track
+            target, model, sorted(set(target.ids()) - target.cache.checksums(model.id).keys()), track
         )
     return result

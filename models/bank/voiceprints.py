@@ -11,7 +11,7 @@ from ..scoring.gallery import Gallery
 from ..scoring.model import Model
 from ..scoring.scorer import Scorer
 from ..scoring.site import Site
-from .clip import Clip
+from .clip import LEAST_SPEECH_S, Clip, total_s
 from .store import Store
 
 
@@ -19,8 +19,13 @@ def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
     return model.enrol([clip.recording() for clip in clips]).tobytes()
 
 
+def voiceprints_for(clips: Sequence[Clip], model: Model) -> dict[str, bytes]:
+    """To store with these clips: none while they are too little."""
+    return {model.id: voiceprint_of(clips, model)} if total_s(clips) >= LEAST_SPEECH_S else {}
+
+
 def remake_voiceprint(store: Store, model: Model, speaker: str) -> None:
-    if clips := store.clips(speaker):  # they may have been forgotten meanwhile
+    if total_s(clips := store.clips(speaker)) >= LEAST_SPEECH_S:  # they may have been forgotten meanwhile
         try:
             voiceprint = voiceprint_of(clips, model)
         except SpeakerdError as error:
@@ -38,7 +43,7 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
     """Only what has changed since `former` is fetched."""
     layout = model.voiceprint
     with store.database.transaction(write=False):
-        checksums, stored_sites = store.checksums(model.id), store.sites(model.id)
+        checksums, stored_sites = store.cache.checksums(model.id), store.cache.sites(model.id)
         speakers = sorted(checksums)
         cohorts = [data for site in stored_sites.values() for data in site.cohort.values()]
         rows = np.empty((len(speakers) + len(cohorts), layout.itemsize), np.uint8)
@@ -48,7 +53,7 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
                 if former and speaker in known:
                     row[:] = former.voiceprints[known[speaker], None].view(np.uint8)
                 else:
-                    row[:] = np.frombuffer(store.voiceprint(speaker, model.id), np.uint8)
+                    row[:] = np.frombuffer(store.cache.voiceprint(speaker, model.id), np.uint8)
             for row, data in zip(rows[len(speakers) :], cohorts, strict=True):
                 row[:] = np.frombuffer(data, np.uint8)
             sites, start = {}, len(speakers)
@@ -57,9 +62,19 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
                 sites[feed], start = (Site.from_json(stored.fit), cohort), start + len(cohort)
         except (ValueError, TypeError, KeyError) as error:
             raise SpeakerdError(f"{store.name} is damaged; restore it from an export or a backup") from error
-        lacking = [speaker for speaker in store.ids() if speaker not in checksums]
+        without = [speaker for speaker in store.ids() if speaker not in checksums]
+        enrolling = set(filter(store.is_enrolling, without))
         return Gallery(
-            speakers, rows.view(layout)[:, 0], checksums, store.groups(), sites, store.revision(), lacking
+            speakers,
+            rows.view(layout)[:, 0],
+            checksums,
+            store.groups(),
+            sites,
+            store.revision(),
+            lacking=[speaker for speaker in without if speaker not in enrolling],
+            enrolling=enrolling,
+            opt_outs=store.opt_outs(),
+            people=store.people(),
         )
 
 
@@ -67,6 +82,7 @@ def load_scorer(
     store: Store, model: Model, settings: Settings, track: Track = untracked, former: Gallery | None = None
 ) -> Scorer:
     """With everyone in the bank, making the voiceprints that this model has not made yet."""
+    store.note_use(model.id)
     gallery = read_gallery(store, model, former)
     if gallery.lacking:
         remake_voiceprints(store, model, gallery.lacking, track)

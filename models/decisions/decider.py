@@ -176,7 +176,7 @@ class Decider:
         was_known, is_known = claim.speaker in former.index, claim.speaker in candidates.index
         if is_affected := was_known != is_known or (is_known and claim.speaker not in unchanged):
             self._start_voice()
-        return is_affected
+        return is_affected or former.why_absent(claim.speaker) != candidates.why_absent(claim.speaker)
 
     def forget_voice(self, reason: str) -> None:
         """The speech so far no longer vouches for whoever is there now."""

@@ -72,7 +72,15 @@ class Verifier:
             return
         self._span = span
         if self.claim.speaker not in known.index:
-            self._tell(_Answer("not_enrolled", reason="forgotten" if self._is_accepted else None))
+            reason = known.why_absent(self.claim.speaker) or ("forgotten" if self._is_accepted else None)
+            if (
+                self._answer
+                and self._answer.decision == "not_enrolled"
+                and self._answer.reason != "forgotten"
+            ):
+                self._is_answered &= reason == self._answer.reason
+                self._answer = replace(self._answer, reason=reason)
+            self._tell(_Answer("not_enrolled", reason=reason))
         elif voice and is_enough(voice):
             self._tell(self._judge(self.claim.speaker, voice, recent, now))
         elif self._is_accepted:

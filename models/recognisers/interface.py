@@ -46,6 +46,18 @@ class Probe(ABC):
     def similarity(self, pairs: Ints) -> Floats:
         """How alike the voices are in [pairs, 2] of rows."""
 
+    def similarity_matrix(self) -> Floats:
+        """[rows, rows]: `similarity` for every pair."""
+        raise NotImplementedError
+
+    def reference(self, row: int) -> Any:
+        """What `similarity_to` needs of a row, to be kept. None if the recogniser has no such short cut."""
+        return None
+
+    def similarity_to(self, rows: Ints, references: Sequence[Any]) -> Floats:
+        """Of each row to its own reference, from an earlier probe. NaN if they cannot be compared."""
+        raise NotImplementedError
+
     def shared_channel(self, rows: Ints, columns: Ints) -> Floats | float:
         """From 0 to 1: how much of each enrolment's channel the speech shares. All, unless it can be told."""
         return 1

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...dsp.audio.files import Recording
+from ...dsp.types import Floats
 from .channel_meter import ChannelMeter
 from .exposure import SIGNS, measure_exposure
 from .interface import Recogniser, Voiceprints
@@ -28,11 +29,14 @@ class VoiceprintMaker:
         more = [("exposure", "<f4", (2, SIGNS)), ("embeddings", "<f4", (2, dimensions))]
         return np.dtype([*self.recogniser.voiceprint.descr, *more])
 
-    def enrol(self, clips: Sequence[Recording]) -> Voiceprints:
+    def enrol(self, clips: Sequence[Recording], exposure: Floats | None = None) -> Voiceprints:
+        """`exposure` is for speech whose exposure is known already."""
         own, voiceprint = self.recogniser.enrol(clips), np.zeros((), self.voiceprint)
         for name in own.dtype.names or ():
             voiceprint[name] = own[name]
-        voiceprint["exposure"] = measure_exposure(clips, own, self.recogniser, self.channel_meter)
+        if exposure is None:
+            exposure = measure_exposure(clips, own, self.recogniser, self.channel_meter)
+        voiceprint["exposure"] = exposure
         if self.embedder:
             voiceprint["embeddings"] = self.embedder.enrol(
                 clips, self.recogniser.gate, is_wide=bool(is_wide(own["quality"]))

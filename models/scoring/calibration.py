@@ -27,7 +27,7 @@ _LLR_SHARE, _CHANCE_SHIFT = 0.7, 1.5
 # longer than a command. This margin, in decades, comes in over these ranges. Chosen on the dev speakers.
 _ECHO_MARGIN, _ECHO_FRAMES, _ECHO_CUES = 0.6, (120, 160), (0.6, 1.0)
 _FULL_REPETITION = 1.1  # saying the same words yet more often shares no more of them
-_COSINE_SCALE = 25  # brings cosines to about the spread of `adapted`'s scores
+COSINE_SCALE = 25  # brings cosines to about the spread of `adapted`'s scores
 
 CUE_TERMS = 3
 _STORED = ("trial", "change", "cue_limits", "cue_weights", "normalisation", "fusion")
@@ -88,7 +88,7 @@ def fusion_terms(quality: Floats) -> Floats:
 def fused(raw: Floats, cosines: Floats, quality: Floats, fusion: Floats) -> Floats:
     """One raw score from the GMM's and the network's, [rows, ...]. `fusion` gives the GMM's weight."""
     weight = np.maximum(np.vecdot(fusion_terms(quality), fusion), 0)
-    return np.asarray(_COSINE_SCALE * cosines + (raw.T * weight).T)
+    return np.asarray(COSINE_SCALE * cosines + (raw.T * weight).T)
 
 
 def cue_strengths(cues: Floats, quality: Floats, limits: Floats) -> Floats:

@@ -2,15 +2,16 @@
 
 import heapq
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ...config.settings import FeedRules
 from ...dsp.types import Ints, Mask
 from ..recognisers.interface import Voiceprints
+from .opt_outs import OptOuts, has_opted_out
 from .site import Site
 
 ALL_FEEDS = "+"  # no feed can have this name
@@ -30,6 +31,7 @@ class Candidates:
     columns: Ints  # each one's row of the gallery's voiceprints, in rising order
     reference: Ints  # rows too: these speakers or a sample of them, and any cohort from `speakerd calibrate`
     site: Site | None = None
+    why_absent: Callable[[str], str | None] = lambda _: None  # for a claim on someone who is not among them
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -54,6 +56,16 @@ class Candidates:
         return replace(self, speakers=[self.speakers[at] for at in rising], columns=self.columns[rising])
 
 
+def _why_absent(enrolling: Collection[str], opt_outs: OptOuts, group: str | None, speaker: str) -> str | None:
+    return (
+        "enrolling"
+        if speaker in enrolling
+        else "opted_out"
+        if has_opted_out(speaker, opt_outs, group)
+        else None
+    )
+
+
 @dataclass(frozen=True)
 class Gallery:
     """The whole bank at one revision, for one model."""
@@ -67,6 +79,9 @@ class Gallery:
     )  # by feed, with cohort rows
     revision: str = ""
     lacking: Sequence[str] = ()  # speakers who have no voiceprint for this model yet
+    enrolling: Collection[str] = ()  # speakers who have too little speech for one
+    opt_outs: OptOuts = field(default_factory=dict)
+    people: Mapping[str, str] = field(default_factory=dict)  # the speakers' entities in Home Assistant
 
     def candidates(self, rules: FeedRules, site_feed: str) -> Candidates:
         members = set(self.speakers) if rules.group is None else self.groups.get(rules.group, ())
@@ -83,8 +98,10 @@ class Gallery:
             reference = heapq.nsmallest(
                 _REFERENCE_SAMPLE, columns, lambda at: zlib.crc32(self.speakers[at].encode())
             )
+        enrolling = {each for each in self.enrolling if rules.group is None or each in members}
+        why_absent = partial(_why_absent, enrolling, self.opt_outs, rules.group)
         return Candidates(
-            speakers, np.array(columns, np.intp), np.array(reference + outsiders, np.intp), site
+            speakers, np.array(columns, np.intp), np.array(reference + outsiders, np.intp), site, why_absent
         )
 
     def rows_unchanged(self, checksums: Mapping[str, int]) -> dict[str, int]:

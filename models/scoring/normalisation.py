@@ -68,5 +68,6 @@ class Normalisation(NamedTuple):
         peers = is_reference.sum() - is_reference
         peers = peers + shares * ((shares @ is_reference)[:, None] - shares * is_reference - peers)
         fade = self.halfway**2 / (self.halfway**2 + peers**2 + 1e-9)
-        least = self.floor + (self.alone + self.unproven * (1 + echo / 2) * prior - self.floor) * fade
+        unproven = self.unproven * (1 + echo / 2) * np.minimum(prior, _WIDE_PRIOR)
+        least = self.floor + (self.alone + unproven - self.floor) * fade
         return np.asarray(np.maximum(shift, least), np.float32)

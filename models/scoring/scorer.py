@@ -36,6 +36,16 @@ class Scorer:
         self._embeddings = gallery.voiceprints["embeddings"].copy()
         self._candidates: dict[tuple[FeedRules, str], Candidates] = {}
 
+    def within(self, group: str | None) -> Scorer:
+        """As if every feed had this group."""
+        if group is None:
+            return self
+        rules = {"+": FeedRules(), **self.settings.feed}
+        feeds = {feed: each.model_copy(update={"group": group}) for feed, each in rules.items()}
+        view = copy.copy(self)
+        view.settings = self.settings.model_copy(update={"feed": feeds})
+        return view
+
     def candidates(self, feed: str) -> Candidates:
         """Feeds with the same rules get the same object, and so are scored together."""
         key = (self.settings.rules(feed), feed if feed in self.gallery.sites else ALL_FEEDS)

@@ -46,7 +46,10 @@ class Session:
         self._consultation = Consultation(embedder) if embedder else None
         self._waveform = self._consultation.waveform if self._consultation else None
         self._turn_silence_s = settings.turn_silence_s
-        self._front_end = FrontEnd(settings.turn_silence_s, scorer.recogniser.gate, self._waveform)
+        self._front_end = FrontEnd(settings.turn_silence_s, scorer.recogniser.gate)
+        self.listeners = self._front_end.listeners  # to which the owner may add
+        if self._waveform:
+            self.listeners.append(self._waveform.add)
         self._statistics, self._losses = Accumulator(), Losses()
         self._chunks: deque[tuple[Cut, Floats]] = deque()  # that await their turn to be added
         self._due: Cut | None = None  # the cut at which a decision is due

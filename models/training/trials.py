@@ -12,7 +12,7 @@ from ...dsp.audio.files import Recording
 from ...dsp.clips import speech_blocks, speech_chunks
 from ...dsp.degrade import Random
 from ...dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, WIDE_RATE, Floats, Ints, Mask
-from ..bank.enrolment import LEAST_SPEECH_S
+from ..bank.clip import LEAST_SPEECH_S
 from ..decisions.thresholds import LEAST_FRAMES
 from ..recognisers import neural
 from ..recognisers.adapted.supervector import unit

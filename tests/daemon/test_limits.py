@@ -66,7 +66,7 @@ async def test_a_full_core_turns_away_the_newest_and_serves_the_first(daemon, ba
     settings = Settings(bank=bank, recogniser="multicondition")  # whose cost grows with the bank
     model = load_engine(settings).scorer.model.id
     with Store(bank) as opened:
-        clips, voiceprint = [], {model: opened.voiceprint("awb", model)}
+        clips, voiceprint = [], {model: opened.cache.voiceprint("awb", model)}
         opened.database.query("PRAGMA synchronous = OFF")
         for index in range(3000):
             opened.put(f"copy-{index}", clips, voiceprint, instead_of=[])

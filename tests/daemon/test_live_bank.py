@@ -16,11 +16,10 @@ from support.speech import (
     hear_to_end,
     hear_until,
     joined,
-    next_payload,
     synthetic,
     wire,
 )
-from support.wire import mqtt
+from support.wire import command, replies
 
 
 @pytest.mark.parametrize("recogniser", RECOGNISERS)
@@ -61,26 +60,6 @@ async def test_enrolling_and_forgetting_reach_a_claim_that_is_already_made(daemo
     await becomes("accept")
     speakerd("forget", "--bank", bank, "ann")
     assert await becomes("not_enrolled") == "forgotten"
-
-
-async def command(admin, name, **fields):
-    """Gives the replies, up to the last."""
-    await admin.publish(f"speakerd/admin/main/{name}", json.dumps(fields), 1)
-    return await replies(admin)
-
-
-async def replies(admin):
-    found = []
-    while not found or found[-1]["status"] == "progress":
-        found.append(json.loads(await next_payload(admin, "speakerd/reply/main")))
-    return found
-
-
-@pytest.fixture
-async def admin(broker):
-    async with mqtt(broker) as connected:
-        await connected.subscribe("speakerd/reply/#", 1)
-        yield connected
 
 
 async def test_commands_are_off_by_default(daemon, bank, admin):

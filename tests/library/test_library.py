@@ -128,7 +128,7 @@ def test_an_enrolment_from_an_array_serves_the_commands_and_warns_of_a_twin(tmp_
             ["family"],
         )
         assert command("verify", "--bank", tmp_path / "new", "Zoë", VOICES / "slt-call.opus").returncode == 0
-        assert "enrolled as Zoë too" in bank.enroll("other", VOICES / "slt-call.opus").warnings[-1]
+        assert [each.speaker for each in bank.enroll("other", VOICES / "slt-call.opus").matches] == ["Zoë"]
 
 
 def test_settings_are_keywords_and_a_misspelt_one_is_refused(bank, tmp_path):

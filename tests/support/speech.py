@@ -146,3 +146,18 @@ async def next_payload(mqtt, pattern, is_wanted=lambda _: True):
             if message.topic.matches(pattern) and is_wanted(message.payload):
                 return message.payload
     raise AssertionError("the broker hung up")
+
+
+def in_turns(first, second, first_s, second_s, total_s=28):
+    """Two people at one level, who speak for so long in turn."""
+    voices = [
+        Recording(each.samples * np.float32(0.05 / each.samples.std()), each.rate) for each in (first, second)
+    ]
+    rounds = range(int(total_s / (first_s + second_s)))
+    return joined(
+        *(
+            excerpt(voice, at * seconds, (at + 1) * seconds)
+            for at in rounds
+            for voice, seconds in zip(voices, (first_s, second_s), strict=True)
+        )
+    )

@@ -9,7 +9,7 @@ import time
 import aiomqtt
 import soundfile
 
-from .speech import wire
+from .speech import next_payload, wire
 
 
 def frames(recording, milliseconds=20):
@@ -77,3 +77,16 @@ def twilio_call(call_sid, tracks, parameters):
 
 def mqtt(broker, **options):
     return aiomqtt.Client("127.0.0.1", broker.port, **options)
+
+
+async def command(admin, name, **fields):
+    """Gives the replies, up to the last."""
+    await admin.publish(f"speakerd/admin/main/{name}", json.dumps(fields), 1)
+    return await replies(admin)
+
+
+async def replies(admin):
+    found = []
+    while not found or found[-1]["status"] == "progress":
+        found.append(json.loads(await next_payload(admin, "speakerd/reply/main")))
+    return found

@@ -20,7 +20,7 @@ from ....dsp.types import NARROW_RATE, Floats, Ints, Mask
 from ..interface import Arrays, Probe, Recogniser, Voiceprints, highest, subset, voiceprint_layout
 from ..quality import FRAMES, is_wide, quality
 from .statistics import Extractor
-from .supervector import Embedded, EnrolledVectors, Precision, Space, unit
+from .supervector import Embedded, EnrolledVectors, Precision, Reference, Space, unit
 
 # In a large bank, the sketches pick this many speakers, among whom the sign bits pick the shortlist.
 _SKETCH_KEEPS = 500
@@ -102,6 +102,28 @@ class _Probe(Probe):
         for band, inside in ((narrow, ~both_wide), (self._wide, both_wide)):
             if inside.any():
                 similarity[inside] = band.embedded.similarity(band.rows[pairs[inside]])
+        return similarity
+
+    def similarity_matrix(self) -> Floats:
+        if self._wide.inside.all():
+            return self._wide.embedded.similarity_matrix()
+        everyone = np.ones(len(self._statistics), bool)
+        return _Band(
+            self._adapted.narrow, self._adapted.extractor, self._statistics, everyone
+        ).embedded.similarity_matrix()
+
+    def reference(self, row: int) -> Reference:
+        band = self._wide if self._wide.inside[row] else self._narrow
+        return band.embedded.reference(band.rows[row])
+
+    def similarity_to(self, rows: Ints, references: Sequence[Reference]) -> Floats:
+        similarity, wide = np.full(len(rows), np.nan, np.float32), self._wide.inside[rows]
+        is_comparable = wide == [len(each.vector) == len(self._adapted.wide.centre) for each in references]
+        for band, inside in ((self._narrow, is_comparable & ~wide), (self._wide, is_comparable & wide)):
+            if inside.any():
+                similarity[inside] = band.embedded.similarity_to(
+                    band.rows[rows[inside]], list(compress(references, inside))
+                )
         return similarity
 
 

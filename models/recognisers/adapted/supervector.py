@@ -1,9 +1,10 @@
 """One band's back end for `adapted`: from statistics to a supervector, and how to compare two."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -143,6 +144,19 @@ class EnrolledVectors:
         return products(vectors, subset(self._vectors, columns).astype(np.float32))
 
 
+def _normalised(products: Floats, first: Floats, second: Floats) -> Floats:
+    """From products after NAP to AS-normalised cosines. Each side gives its length, cohort mean and deviation."""
+    return np.asarray((2 * products / (first[0] * second[0]) - first[1] - second[1]) / (first[2] + second[2]))
+
+
+class Reference(NamedTuple):
+    """One embedded row, by itself."""
+
+    vector: Floats
+    nuisance: Floats
+    traits: Floats
+
+
 @dataclass(frozen=True)
 class Embedded:
     """Some rows of statistics in one band. All but the first three are [rows, 1]."""
@@ -176,9 +190,29 @@ class Embedded:
     def sharing(self, rows: Ints, enrolled: EnrolledVectors, columns: Ints) -> Floats:
         return np.asarray((subset(self.ambience, rows) @ subset(enrolled.ambience, columns).T).clip(0, 1))
 
+    def _traits(self, rows: Ints) -> Floats:
+        """[3, rows]: what `_normalised` needs of one side."""
+        return np.stack([self.lengths[rows, 0], self.cohort_mean[rows, 0], self.cohort_std[rows, 0]])
+
     def similarity(self, pairs: Ints) -> Floats:
         plain = np.array([self.vectors[a] @ self.vectors[b] for a, b in pairs.tolist()], np.float32)
-        cosines = (plain - np.vecdot(*self.nuisance[pairs.T])) / self.lengths[pairs, 0].prod(1)
-        return np.asarray(
-            (2 * cosines - self.cohort_mean[pairs, 0].sum(1)) / self.cohort_std[pairs, 0].sum(1)
+        return _normalised(plain - np.vecdot(*self.nuisance[pairs.T]), *map(self._traits, pairs.T))
+
+    def similarity_matrix(self) -> Floats:
+        traits = self._traits(np.arange(len(self.vectors)))
+        products = self.vectors @ self.vectors.T - self.nuisance @ self.nuisance.T
+        return _normalised(products, traits[:, None], traits[..., None])
+
+    def reference(self, row: int) -> Reference:
+        return Reference(
+            self.vectors[row].copy(), self.nuisance[row].copy(), self._traits(np.array([row]))[:, 0]
+        )
+
+    def similarity_to(self, rows: Ints, references: Sequence[Reference]) -> Floats:
+        products = [
+            self.vectors[row] @ each.vector - self.nuisance[row] @ each.nuisance
+            for row, each in zip(rows.tolist(), references, strict=True)
+        ]
+        return _normalised(
+            np.array(products), self._traits(rows), np.array([each.traits for each in references]).T
         )

@@ -6,14 +6,10 @@ import re
 import struct
 
 import pytest
-from wyoming.asr import Transcribe, Transcript
-from wyoming.audio import AudioChunk, AudioStart, AudioStop
-from wyoming.client import AsyncTcpClient
-from wyoming.info import Describe, Info
-from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
 from speakerd.config.settings import Settings
 from speakerd.daemon.service import Service, load_engine
+from support.assistant import dictate
 from support.processes import free_port
 from support.speech import call, excerpt, hear_to_end, hear_until, joined, next_payload
 from support.wire import frames, mqtt
@@ -62,37 +58,6 @@ async def test_hermes_listening_makes_the_turns(daemon, real_bank, client, peopl
         await satellite(client, "hall", excerpt(people.says("cat"), 0, 4))  # the assistant's answer
     await client.stream("hermes", "hall").end()
     assert [turn.speaker for turn in (await hear_to_end(client)).turns] == ["ann", "bob"]
-
-
-@pytest.fixture
-async def speech_to_text():
-    """A real Wyoming server. Gives its port, and the events that reached it."""
-    received, port = [], free_port()
-
-    class Handler(AsyncEventHandler):
-        async def handle_event(self, event):
-            received.append(event)
-            if Describe.is_type(event.type):
-                await self.write_event(Info().event())
-            elif AudioStop.is_type(event.type):
-                await self.write_event(Transcript("turn on the light").event())
-            return True
-
-    server = AsyncTcpServer("127.0.0.1", port)
-    await server.start(Handler)
-    yield port, received
-    await server.stop()
-
-
-async def dictate(port, recording):
-    events = [Transcribe(language="en").event(), AudioStart(16000, 2, 1).event()]
-    events += [*(AudioChunk(16000, 2, 1, pcm).event() for pcm in frames(recording, 64)), AudioStop().event()]
-    async with AsyncTcpClient("127.0.0.1", port) as wyoming, asyncio.timeout(30):
-        await wyoming.write_event(Describe().event())
-        assert Info.is_type((await wyoming.read_event()).type)
-        for event in events:
-            await wyoming.write_event(event)
-        return events, Transcript.from_event(await wyoming.read_event()).text
 
 
 async def test_wyoming_passes_everything_on_and_names_each_utterance_first(

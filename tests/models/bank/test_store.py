@@ -16,7 +16,9 @@ import pytest
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.settings import Settings
 from speakerd.models.bank.clip import MAX_SPEECH_S, Clip, merge_clips
-from speakerd.models.bank.store import FORMAT_VERSION, Store
+from speakerd.models.bank.history import Actor
+from speakerd.models.bank.schema import FORMAT_VERSION
+from speakerd.models.bank.store import Store
 from speakerd.models.bank.transfer import import_bank
 from speakerd.models.bank.voiceprints import read_gallery
 from speakerd.models.scoring.model import load_model
@@ -108,7 +110,7 @@ def test_an_import_never_leaves_an_enrolled_speaker_without_a_voiceprint(bank, t
         return is_stored
 
     monkeypatch.setattr(Store, "put", watched)
-    assert import_bank(export, settings.bank, model, replace=True)[1] == []
+    assert import_bank(export, settings.bank, Actor(), model, replace=True)[1] == []
     assert (lacking, contents(bank)) == ([[], [], []], contents(export))
 
 
@@ -193,7 +195,7 @@ def test_kill_9_in_the_middle_of_writing_loses_nothing_acknowledged(bank):
     with Store(bank) as opened:
         opened.database.check(thorough=True)
         written = {speaker.id: speaker.clips for speaker in opened.speakers() if "-" in speaker.id}
-        assert set(acknowledged) <= written.keys() == opened.checksums("model").keys()
+        assert set(acknowledged) <= written.keys() == opened.cache.checksums("model").keys()
         assert set(written.values()) == {3}
 
 
@@ -202,7 +204,7 @@ def test_kill_9_during_enroll_loses_nothing_acknowledged(bank, tmp_path):
         (tmp_path / f"people/p{index}").mkdir(parents=True)
         (tmp_path / f"people/p{index}/a.opus").symlink_to(VOICES / "kal16-call.opus")
     for delay_s in np.random.default_rng(1).uniform(0, 0.3, 3):
-        command = [SPEAKERD, "enroll", "--bank", bank, "--from-dir", tmp_path / "people"]
+        command = [SPEAKERD, "enroll", "--bank", bank, "--from-dir", tmp_path / "people", "--replace"]
         enrolling = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         first = enrolling.stdout.readline()
         time.sleep(delay_s)

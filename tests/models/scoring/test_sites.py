@@ -80,7 +80,7 @@ def test_a_tenants_scores_depend_on_its_own_speakers_and_on_nobody_elses(bank, r
 def test_one_person_under_two_ids_can_still_claim_either(real_bank, people, tmp_path):
     twin, call = people.reads_on("bob"), people.says("bob")
     with Bank(shutil.copy(real_bank, tmp_path)) as bank:
-        assert "enrolled as bob too" in bank.enroll("twin", twin.samples, rate=twin.rate).warnings[-1]
+        assert [each.speaker for each in bank.enroll("twin", twin).matches] == ["bob"]
         assert [bank.verify(name, call.samples, rate=call.rate).decision for name in ("bob", "twin")] == [
             "accept"
         ] * 2
