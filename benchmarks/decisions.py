@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -47,44 +48,42 @@ def _speed_and_neighbours(calls: Sequence[Call], reports: Sequence[Report]) -> N
     report("10 s calls of one speaker whose accept fell to a false change", f"{np.mean(changes):.2%}")
 
 
-def _takeovers(judge: Judge, conditions: Conditions) -> None:
-    for pause_s in (0, 1.5):
-        pairs = [(first, (first + step) % len(judge.known)) for first in judge.known for step in (1, 7, 16)]
-        calls = []
-        for index, pair in enumerate(pairs):
-            first, second = (judge.dev[each].tests[index % 10][: 10 * WIDE_RATE] for each in pair)
-            both = [
-                first / first.std(),
-                np.zeros(int(pause_s * WIDE_RATE), np.float32),
-                second / second.std(),
-            ]
-            calls.append((pair[0], conditions(np.concatenate(both), index)))
-        delays: dict[str, list[float]] = {
-            "accept withdrawn": [],
-            "old name dropped": [],
-            "new name given": [],
-        }
-        for (former, newcomer), heard in zip(pairs, judge.hear(calls), strict=True):
-            answers = [
-                (m.end_s, m.decision == "accept") for m in heard.messages if isinstance(m, Verification)
-            ]
-            names = [(m.end_s, m.speaker) for m in heard.messages if isinstance(m, Identification)]
-            for what, states in (
-                ("accept withdrawn", answers),
-                ("old name dropped", [(end_s, name == str(former)) for end_s, name in names]),
-                (
-                    "new name given",
-                    [(0, True)] + [(end_s, False) for end_s, name in names if name == str(newcomer)],
-                ),
-            ):
-                if [holds for end_s, holds in states if end_s <= 10.2][-1:] == [True]:
-                    ends = [end_s - 10 - pause_s for end_s, holds in states if end_s > 10.2 and not holds]
-                    delays[what].append(min(ends, default=np.inf))
-        for what, found in delays.items():
-            timely = [each for each in found if np.isfinite(each)]
-            medians = f"median {np.median(found):.1f} s, or {np.median(timely):.1f} s of those"
-            figures = f"{len(timely) / len(found):.0%} within 10 s; {medians}"
-            report(f"takeover after {pause_s} s: {what}, of {len(found)}", figures)
+def _takeovers(judge: Judge, conditions: Conditions, first_s: int, pause_s: float) -> None:
+    """The newcomer's 10 s follow about `first_s` of one recording, or of several if there is no such."""
+    pairs = [(first, (first + step) % len(judge.known)) for first in judge.known for step in (1, 7, 16)]
+    calls, starts_s, misnamed = [], [], []
+    for index, (former, newcomer) in enumerate(pairs):
+        own, second = judge.dev[former], judge.dev[newcomer].tests[index % 10][: 10 * WIDE_RATE]
+        is_late = first_s > 10
+        first = np.concatenate(own.same_session or own.tests) if is_late else own.tests[index % 10]
+        first = first[: round((first_s + is_late * (index * 0.37 % 4)) * WIDE_RATE)]
+        both = [first / first.std(), np.zeros(int(pause_s * WIDE_RATE), np.float32), second / second.std()]
+        calls.append((former, conditions(np.concatenate(both), index)))
+        starts_s.append(len(first) / WIDE_RATE + pause_s)
+    delays: dict[str, list[float]] = {"accept withdrawn": [], "old name dropped": [], "new name given": []}
+    for (former, newcomer), start_s, heard in zip(pairs, starts_s, judge.hear(calls), strict=True):
+        answers = [(time, m.decision == "accept") for time, m in heard.timed if isinstance(m, Verification)]
+        names = [(time, m.speaker) for time, m in heard.timed if isinstance(m, Identification)]
+        for what, states in (
+            ("accept withdrawn", answers),
+            ("old name dropped", [(time, name == str(former)) for time, name in names]),
+            (
+                "new name given",
+                [(0, True)] + [(time, False) for time, name in names if name == str(newcomer)],
+            ),
+        ):
+            if [holds for time, holds in states if time <= start_s + 0.3][-1:] == [True]:
+                ends = [time - start_s for time, holds in states if time > start_s + 0.3 and not holds]
+                delays[what].append(min(ends, default=np.inf))
+        later = [m for m in heard.messages if isinstance(m, Identification) and m.start_s > start_s - 0.3]
+        misnamed.append(any(m.speaker == str(former) for m in later))
+    report(
+        f"takeover at {first_s} s, after {pause_s} s: a new turn given the old name",
+        f"{np.mean(misnamed):.1%}",
+    )
+    for what, found in delays.items():
+        figures = f"{np.mean(np.isfinite(found)):.0%} within 10 s; median {np.median(found):.1f} s"
+        report(f"takeover at {first_s} s, after {pause_s} s: {what}, of {len(found)}", figures)
 
 
 def run(material: Material) -> None:
@@ -121,7 +120,8 @@ def run(material: Material) -> None:
         report_figures("10 s", usual, reports := judge.hear(usual))
         if recogniser in ("adapted", "fused"):
             _speed_and_neighbours(usual, reports)
-            _takeovers(judge, conditions)
+            for first_s, pause_s in product((10, 35), (0, 1.5)):
+                _takeovers(judge, conditions, first_s, pause_s)
         decided = [
             each
             for each in judge.hear(noises)

@@ -3,18 +3,22 @@
 import time
 import tracemalloc
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
-from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND
+from speakerd.dsp.degrade import telephone
+from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND, WIDE_RATE
 from speakerd.models.recognisers.adapted.enhancer import STEPS
 from speakerd.models.recognisers.adapted.recogniser import Adapted
 from speakerd.models.recognisers.adapted.statistics import NARROW_DIMS, WIDE_DIMS
+from speakerd.models.scoring.queries import whole_query
 from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.inbox import End
 from speakerd.models.streaming.session import Session
+from speakerd.models.training.corpus import read_audio
 
 from .material import MULAW, Material, on_core, report
 
@@ -103,6 +107,21 @@ def _kilobytes_a_call(material: Material) -> tuple[float, float]:
     tracemalloc.stop()
     kilobytes = (np.array(sizes) / 100 - len(material.calls[0][1])) / 1000  # less the audio that `play` holds
     return float(kilobytes[50:].mean()), float(kilobytes.max())
+
+
+def _lost_by_search(material: Material) -> str:
+    """Of the calls whose speaker scores highest when everyone is scored, those that the search loses."""
+    scorer, lost = material.engine(10_000).scorer, []
+    for caller in material.callers:
+        for samples, seconds in product(read_audio(caller, "test"), (3, 10)):
+            heard = scorer.recogniser.hear(telephone(samples[: seconds * WIDE_RATE], WIDE_RATE), MULAW.rate)
+            queries = [
+                whole_query(heard, scorer.candidates("bench"), wants_everyone=each) for each in (True, False)
+            ]
+            exact, searched = scorer.score(queries)
+            if exact.candidates.speakers[exact.scores.llr.argmax()] == caller.name:
+                lost.append(caller.name not in searched.candidates.index)
+    return f"{sum(lost)} of {len(lost)}"
 
 
 def run(material: Material) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from speakerd.config.messages import Claim
+from speakerd.config.messages import Claim, Message
 from speakerd.config.settings import FeedRules, Settings
 from speakerd.dsp.audio.files import Recording
+from speakerd.dsp.cepstrum import RunningMean
+from speakerd.dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND, Floats
 from speakerd.models.parallel import in_parallel, untracked
 from speakerd.models.scoring.gallery import Gallery
 from speakerd.models.scoring.model import load_model
@@ -22,6 +24,28 @@ _FIGURES = ("false accept", "stranger named", "wrong name", "true accept", "righ
 type Call = tuple[int, Recording]  # the caller's index, and what is heard
 
 
+class TimedReport(Report):
+    """Notes for each message how much audio had come when it could be published."""
+
+    def __init__(self, scorer: Scorer, feed: str, claim: Claim) -> None:
+        super().__init__(scorer, feed, claim=claim, every_claim=True)
+        self._heard_s, self._times = 0.0, list[float]()
+
+    def _stamp(self) -> None:
+        self._times += [self._heard_s] * (len(self.messages) - len(self._times))
+
+    def take_statistics(self, rows: Sequence[Floats], mean: RunningMean) -> None:
+        self._stamp()
+        # The gate judges a block once it has seen the next.
+        self._heard_s = max(self._heard_s, (self.cuts[-1].made_at + BLOCK_FRAMES) / FRAMES_PER_SECOND)
+        super().take_statistics(rows, mean)
+
+    @property
+    def timed(self) -> list[tuple[float, Message]]:
+        self._stamp()
+        return list(zip(self._times, self.messages, strict=True))
+
+
 class Judge:
     def __init__(self, dev: Sequence[DevSpeaker], folds: Sequence[Settings]) -> None:
         self.dev, self._settings = dev, folds[0]
@@ -33,7 +57,7 @@ class Judge:
             list(in_parallel(lambda clip: self._models[0].enrol([clip]), clips, "enrolling", untracked))
         )
 
-    def hear(self, calls: Sequence[Call], bank: int | None = None) -> list[Report]:
+    def hear(self, calls: Sequence[Call], bank: int | None = None) -> list[TimedReport]:
         """Each call claims its caller. With `bank`, it meets one of several banks of that size."""
         names = [str(at) for at in self.known]
         groups = {str(at): set(np.roll(names, -at)[:bank].tolist()) for at in range(len(names))}
@@ -43,12 +67,12 @@ class Judge:
         gallery = Gallery(names, self._voiceprints, groups=groups)
         scorers = [Scorer(each, gallery, settings) for each in self._models]
 
-        def hear_one(index: int) -> Report:
+        def hear_one(index: int) -> TimedReport:
             caller, recording = calls[index]
             # In a small bank, a third of the calls are its members'.
             feed = 0 if bank is None else (caller + (index % 3 and index * 7)) % len(names)
             scorer = scorers[caller % FOLDS]
-            heard = Report(scorer, str(feed), claim=Claim(str(caller)), every_claim=True)
+            heard = TimedReport(scorer, str(feed), Claim(str(caller)))
             run_reports([heard], [recording.pieces()], scorer)
             return heard
 

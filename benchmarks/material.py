@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from speakerd.config.settings import Settings
 from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
@@ -16,6 +18,7 @@ from speakerd.library.bank import Bank
 from speakerd.models.bank.clip import Clip
 from speakerd.models.bank.store import Store
 from speakerd.models.bank.voiceprints import voiceprint_of
+from speakerd.models.recognisers.adapted.supervector import store_vector
 from speakerd.models.scoring.model import load_model
 from speakerd.models.streaming.engine import Engine
 
@@ -39,6 +42,21 @@ def on_core(index: int) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+def _synthetic(real: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A voiceprint that takes each Gaussian's part from one of five real ones, with some noise."""
+    parents = real[random.choice(len(real), 5, replace=False)]
+    voiceprint = parents[:1].copy()
+    for band in ("narrow", "wide"):
+        vectors = parents[band]["vector"] * parents[band]["scale"][:, None]
+        width = vectors.shape[1]
+        vector = vectors[
+            random.integers(len(parents), size=width // 48 + 1).repeat(48)[:width], np.arange(width)
+        ]
+        vector = 0.9 * vector + 0.44 * vector.std() * random.standard_normal(width, np.float32)
+        store_vector(voiceprint[band][0, ...], vector)
+    return voiceprint
 
 
 @dataclass
@@ -68,22 +86,23 @@ class Material:
         return Settings(recogniser="adapted" if name == "fused" else name, neural_model=network, **more)
 
     def settings(self, speakers: int, recogniser: str = "adapted") -> Settings:
-        """With a bank of the callers and others. Past 100, the others' voiceprints repeat under new names."""
+        """With a bank of the callers and others. Past 100, the others' voiceprints are synthetic."""
         settings = self.configured(recogniser, bank=self.folder / f"{recogniser}-{speakers}")
-        model = load_model(settings)
+        model, random = load_model(settings), np.random.default_rng(0)
         with Store(settings.bank, create=True) as bank:
             if len(bank.cache.checksums(model.id)) == speakers:
                 return settings
             bank.database.query("PRAGMA synchronous = OFF")
             files = [next(each.glob("enrol.*")) for each in self.callers]
             files += sorted(self.corpus.glob("train/speakers/libri*/*"))[:_OTHERS]
-            voiceprints = [
+            made = (
                 voiceprint_of([Clip.compress(read_recording(each), 0)], model) for each in files[:speakers]
-            ]
+            )
+            real = np.frombuffer(b"".join(made), model.voiceprint)
             for index in range(speakers):
                 name = self.callers[index].name if index < _CALLERS else f"other-{index}"
-                at = index if index < _CALLERS else _CALLERS + (index - _CALLERS) % _OTHERS
-                bank.put(name, [], {model.id: voiceprints[at]}, instead_of=[])
+                voiceprint = real[index] if index < len(real) else _synthetic(real[_CALLERS:], random)
+                bank.put(name, [], {model.id: voiceprint.tobytes()}, instead_of=[])
         return settings
 
     def engine(self, speakers: int, recogniser: str = "adapted") -> Engine:

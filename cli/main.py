@@ -20,7 +20,7 @@ def main() -> None:
     # Our products are small: more threads would only spin. Set before numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # These log tracebacks for failures that we report ourselves, in one line.
-    for library in ("amqtt", "mqtt", "transitions", "psycopg", "matplotlib", "websockets"):
+    for library in ("amqtt", "mqtt", "transitions", "psycopg", "matplotlib"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show is no failure

@@ -151,6 +151,7 @@ class Settings(BaseSettings):
     false_accept_rate: FalseAcceptRate = 0.01
     false_name_rate: float = Field(0.05, ge=1e-6, le=0.5)
     turn_silence_s: float = Field(0.8, ge=0.2, le=60)
+    spot_checks: bool = True
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
     max_streams: int = Field(2000, ge=1)
     recent_audio_s: float = Field(0, ge=0, le=3600)

@@ -32,6 +32,7 @@ from .mqtt.embedded import embedded_broker
 from .mqtt.peers import greet_peers
 from .notify import Notifier
 from .recent_audio import RecentAudio
+from .rehearsal import rehearse
 from .streams import Streams
 from .tick import Ticker
 from .worker import Worker
@@ -87,7 +88,7 @@ class Service:
         self._notifier = Notifier()
         self._connection = Connection(self._broker, self._topics.status(settings.instance))
         self._observers: list[Callable[[Message], None]] = []
-        self._streams = Streams(engine, settings, self._publish)
+        self._streams = Streams(engine, settings, self._publish, rehearse(engine))
         self._library, self._worker = Bank(settings, create=False, interface="retention"), Worker(settings)
         self._ticker, self._bank = Ticker(self._streams), LiveBank(self._streams, self._worker)
         self._recent = RecentAudio(settings)

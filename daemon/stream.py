@@ -41,7 +41,8 @@ class Stream:
     was_heard: bool = True  # since the last tick
     quiet_s: float = 0.0  # since any message
     soundless_s: float = 0.0  # since any audio
-    received_s: float = 0.0
+    fresh_bytes: int = 0  # of audio since the last tick, in the format `source`
+    source: AudioFormat | None = None
     inbox: Inbox = field(init=False)
 
     def __post_init__(self) -> None:
@@ -59,6 +60,8 @@ class Stream:
         if not self.was_heard:
             self.stir()
         self.inbox.write(source, data)
+        self.fresh_bytes += len(data)
+        self.source = source
 
     def write_channels(self, channels: Floats, rate: int) -> None:
         """[channels, samples], of which one is heard."""

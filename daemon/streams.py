@@ -27,7 +27,9 @@ _LEAST_BYTES_PER_SECOND = 1000  # of G.729, and so the most audio that a refused
 
 
 class Streams:
-    def __init__(self, engine: Engine, settings: Settings, publish: Publish) -> None:
+    def __init__(
+        self, engine: Engine, settings: Settings, publish: Publish, load: Load | None = None
+    ) -> None:
         self.engine, self.settings, self._publish = engine, settings, publish
         self.live: dict[Address, Stream] = {}
         self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
@@ -35,7 +37,7 @@ class Streams:
         self.on_open: list[Callable[[Stream], None]] = []
         self.on_finished: list[Callable[[Stream], None]] = []  # after a stream's last message
         self.stirred = asyncio.Event()  # set when any has work for the tick
-        self.load = Load()
+        self.load = load or Load()
         self.refusals: Counter[str] = Counter()
         self.lost_s = 0.0
         self.is_closed = False

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import batched
 
-from ..dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
 from ..models.decisions.presence import LONGEST_PIECE_S
 from ..models.parallel import CORES
 from ..models.streaming.inbox import Break
 from .notify import Notifier
 from .stream import Stream
-from .streams import OVERLOADED, Streams
+from .streams import Streams
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 # These were set by the load benchmarks.
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
-_SHIFT_STREAMS, _SHIFT_SHARE = 512, 0.6  # the most in one batch, and that as a share of the capacity
+_SHIFT_STREAMS = 192  # the most in one batch
 _LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
@@ -52,8 +52,7 @@ class Ticker:
 
     async def run(self, notifier: Notifier) -> None:
         streams, load = self._streams, self._streams.load
-        cpu_s, blocks, ended = time.thread_time(), self._engine.blocks_heard, time.monotonic()
-        counted_s = self._network_s
+        cpu_s, counted_s, ended = time.thread_time(), self._network_s, time.monotonic()
         while True:
             if not (self._backlog or streams.stirred.is_set()):
                 is_idle = not streams.unfinished
@@ -61,7 +60,7 @@ class Ticker:
                     async with asyncio.timeout(notifier.watchdog_interval_s if is_idle else _QUIET_TICK_S):
                         await streams.stirred.wait()
                 if is_idle:
-                    load.record(time.monotonic() - ended, 0, 0)
+                    load.record(time.monotonic() - ended, 0)
                     self.ticked_at = ended = time.monotonic()
             # Never straight away, so that the feeds get their turn under any load.
             wait_s = 0 if self._backlog else self.ticked_at + load.tick_s - time.monotonic()
@@ -72,7 +71,6 @@ class Ticker:
             feeds_s = time.thread_time() - cpu_s
             self.tick(min(elapsed_s, _MOST_QUIET_S))
             # Our own work counts by the clock, since other programs may be taking the core from us.
-            heard_s = (self._engine.blocks_heard - blocks) * BLOCK_FRAMES / FRAMES_PER_SECOND
             before, ended = ended, time.monotonic()
             busy_s, network_s, counted_s = (
                 feeds_s + ended - began,
@@ -81,10 +79,8 @@ class Ticker:
             )
             # The neural model's workers use every core, and the tick only one.
             busy_s = max(busy_s, min((time.thread_time() - cpu_s + network_s) / CORES, ended - before))
-            load.record(
-                ended - before, busy_s, heard_s, is_done=not self._put_off, waited_s=self._review_wait_s()
-            )
-            cpu_s, blocks = time.thread_time(), self._engine.blocks_heard
+            load.record(ended - before, busy_s, is_done=not self._put_off, waited_s=self._review_wait_s())
+            cpu_s = time.thread_time()
             notifier.feed_watchdog()
 
     def tick(self, elapsed_s: float) -> None:
@@ -97,7 +93,7 @@ class Ticker:
                 streams.abandon(stream, "fault")
             elif session.is_finished:
                 streams.retire(stream)
-            elif session.has_work or stream in self._put_off:
+            elif session.has_work:
                 waiting.append(stream)
                 if not session.review:
                     self._backlog.append(stream)
@@ -117,24 +113,22 @@ class Ticker:
 
     def _survey(self, elapsed_s: float) -> list[Stream]:
         """Keep each sender's time, and give the streams that have work."""
-        active, sending = [], 0
+        active, turn_silence_s = [], self._settings.turn_silence_s
         for stream in self._streams.unfinished:
             session = stream.session
-            # A sender of long pieces is not quiet between them. The last tick took this one in.
-            piece_s = min(session.received_s - stream.received_s, LONGEST_PIECE_S)
-            stream.received_s = session.received_s
-            # A burst of RTP is late and not early, and must not make its port look busy for longer.
-            lead_s = 0 if stream.packets else piece_s
-            stream.soundless_s = (-lead_s if piece_s else stream.soundless_s) + elapsed_s
+            if stream.fresh_bytes and (source := stream.source):
+                # A sender of long pieces is not quiet between them. But a burst of RTP is late and not
+                # early, and must not make its port look busy for longer.
+                piece_s = 0 if stream.packets else stream.fresh_bytes / source.bytes_per_second
+                stream.soundless_s, stream.fresh_bytes = -min(piece_s, LONGEST_PIECE_S), 0
+            else:
+                stream.soundless_s += elapsed_s
             stream.quiet_s = min(stream.soundless_s, 0 if stream.was_heard else stream.quiet_s + elapsed_s)
-            is_busy = session.has_work or session.fault or stream in self._put_off
-            if stream.soundless_s >= self._settings.turn_silence_s and not is_busy:
+            if stream.soundless_s >= turn_silence_s and not (session.has_work or session.fault):
                 self._close_quiet(stream, elapsed_s)
-            if stream.was_heard or is_busy:
-                stream.was_heard = False
+            stream.was_heard = False
+            if session.has_work or session.fault or stream.predecessor:
                 active.append(stream)
-            sending += stream.quiet_s < 0.5 and not stream.is_paused
-        self._streams.load.sending = sending
         return active
 
     def _is_idle(self, stream: Stream) -> bool:
@@ -158,21 +152,12 @@ class Ticker:
             if session.has_open_turn and not session.has_work:
                 stream.put(Break())
 
-    def _shifts(self, active: Sequence[Stream]) -> Iterator[list[Stream]]:
-        """The oldest first, but fast senders last. A late stream has more audio, and counts for more."""
-        most = min(_SHIFT_STREAMS, self._streams.load.capacity * _SHIFT_SHARE)
-        shift, size = list[Stream](), 0
-        for stream in sorted(active, key=lambda each: each.session.is_behind):
-            shift.append(stream)
-            size += _FAIR_BLOCKS if stream.session.is_behind or stream in self._put_off else 1
-            if size >= most:
-                yield shift
-                shift, size = [], 0
-        yield shift
-
     def _work(self, active: Sequence[Stream]) -> None:
+        """The oldest first, but fast senders last."""
         deadline, put_off = time.monotonic() + _LONGEST_WORK_S, set[Stream]()
-        for at, shift in enumerate(self._shifts(active)):
+        in_order = sorted(active, key=lambda each: each.session.is_behind)
+        shifts = -(-len(in_order) // _SHIFT_STREAMS)
+        for at, shift in enumerate(batched(in_order, -(-len(in_order) // (shifts or 1)) or 1, strict=False)):
             if at and time.monotonic() > deadline:
                 put_off.update(shift)
             else:
@@ -197,6 +182,3 @@ class Ticker:
                 break
             total -= waiting[stream]
             streams.abandon(stream, "too_much_audio")
-        if excess := streams.load.excess():
-            for stream in list(streams.live.values())[-excess:]:
-                streams.abandon(stream, OVERLOADED)

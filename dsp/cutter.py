@@ -1,5 +1,6 @@
 """Cuts a stream's speech into turns, and each turn into half-second pieces."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -44,9 +45,10 @@ class Cutter:
         self._turn_frames = self._quiet = self._start = self._end = self._count = self._position = 0
         self._opening: list[Cut] | None = []
 
-    def may_cut_within(self, blocks: int) -> bool:
-        frames = blocks * BLOCK_FRAMES
-        return self._held + frames >= CUT_FRAMES or self._quiet + frames >= self.turn_gap_frames
+    def blocks_before(self, frames: int) -> int:
+        """The fewest blocks after which so many more frames may have been cut, or the turn may have ended."""
+        to_cut = CUT_FRAMES + (frames - 1) // CHUNK_FRAMES * CHUNK_FRAMES - (self._held or MARGIN)
+        return math.ceil(min(to_cut, self.turn_gap_frames - self._quiet) / BLOCK_FRAMES)
 
     def add(self, speech: bytes | memoryview, counts: Iterable[int], position: int) -> list[Cut]:
         """Take the speech frames of the blocks from `position` on. `counts` has how many each gave."""

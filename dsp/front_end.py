@@ -5,11 +5,11 @@ from .cepstrum import RunningMean
 from .cutter import Cut, Cutter
 from .frames import Blocks, Speech, opening_context
 from .gate import Gate
-from .types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND, frame_samples
+from .types import BLOCK_FRAMES, FRAMES_PER_SECOND, frame_samples
 from .waveform import Block, Listener
 
 BATCH_BLOCKS = 300  # of all streams together: more would spill out of the cache
-_PATIENT_BLOCKS = CHUNK_FRAMES // BLOCK_FRAMES
+_TAKEN_BLOCKS = (8, 3, 1)  # few lengths, since only streams with the same one share a batch
 
 
 class FrontEnd:
@@ -81,18 +81,21 @@ class FrontEnd:
         self._bridged_s += seconds
         self.position += round(seconds * FRAMES_PER_SECOND)
 
-    def take_blocks(self, most: int, *, patient: bool = False) -> Blocks | None:
-        """If `patient`, a few blocks that cannot bring a cut are left to wait. That delays no decision."""
+    def take_blocks(self, most: int, least: int = 1) -> Blocks | None:
         audio = self._audio
         ready = audio.ready_blocks(most + 1) if audio else 0
         self.is_behind = ready > most
-        if not (audio and ready):
+        if not audio or ready < min(least, most):
             return None
-        if self.is_behind:
-            ready = most
-        elif patient and ready < _PATIENT_BLOCKS and not self._cutter.may_cut_within(_PATIENT_BLOCKS - 1):
-            return None
-        return Blocks(audio.format, ready, audio.take(ready), self._context)
+        return Blocks(audio.format, ready := min(ready, most), audio.take(ready), self._context)
+
+    def blocks_wanted(self, frames: int) -> int:
+        """How many may wait, without delaying the cut of so many more frames or the end of a turn."""
+        blocks = self._cutter.blocks_before(frames)
+        return next(each for each in _TAKEN_BLOCKS if each <= blocks or each == 1)
+
+    def bytes_short_of(self, blocks: int) -> int:
+        return self._audio.bytes_short_of(blocks) if self._audio else 0
 
     def cut(self, blocks: Blocks, speech: Speech) -> list[Cut]:
         """Takes what `keep_speech` made of the blocks that were taken last."""

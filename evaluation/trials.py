@@ -68,7 +68,7 @@ class Test(Report):
         if self.total is None or not chunk[FRAMES]:
             return
         for seconds in SECONDS[len(self.stages) :][:1]:
-            if not cut.more_follows and self.total[FRAMES] > seconds * FRAMES_PER_SECOND - CHUNK_FRAMES / 2:
+            if not cut.more_follows and self.speech_frames > seconds * FRAMES_PER_SECOND - CHUNK_FRAMES / 2:
                 self.stages.append(self.query_for(self.total.copy(), self.embedding))
 
     def on_decision(self, point: DecisionPoint) -> None:

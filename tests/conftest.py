@@ -35,6 +35,9 @@ def _own_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         for name in [name for name in os.environ if name.startswith("SPEAKERD_")]:
             patch.delenv(name)
+        patch.delenv(
+            "PYTHONDONTWRITEBYTECODE", raising=False
+        )  # or every command compiles all that it imports
         for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp("home")))
         yield

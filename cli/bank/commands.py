@@ -50,7 +50,7 @@ def rename(speaker: str, new: str, **flags: Any) -> None:
     say(f"{speaker} is now {new}")
 
 
-@command("update alice --consent-note 'agreed by phone' --retention-days 365")
+@command("update alice --consent-date 2027-01-31 --retention-days 365")
 @click.argument("speaker")
 @details
 @config

@@ -29,6 +29,10 @@ class AudioFormat(NamedTuple):
     def sample_bytes(self) -> int:
         return len(_SILENT_SAMPLE[self.encoding])
 
+    @property
+    def bytes_per_second(self) -> int:
+        return len(_SILENT_SAMPLE[self.encoding]) * self.rate
+
     def decode(self, data: bytes | bytearray) -> Floats:
         if self.encoding == "f32le":
             return np.frombuffer(data, "<f4")
@@ -79,6 +83,12 @@ class AudioBuffer:
             if not self._resample(self._resampler, self.source.rate, last=False):
                 break
         return min((len(self._native) - self._hop_bytes) // self._block_bytes, most)
+
+    def bytes_short_of(self, blocks: int) -> int:
+        """The incoming bytes that so many blocks still need; through a resampler, only whether any."""
+        if self._resampler:
+            return int(self.ready_blocks(blocks) < blocks)
+        return self._hop_bytes + blocks * self._block_bytes - len(self._native)
 
     def flush(self) -> None:
         """Pad with silence to a whole block, and one more so that the gate can look ahead."""

@@ -47,7 +47,7 @@ class ModelCache:
 
     def needs_tidying(self, model: str) -> bool:
         """Whether this model's use is to be noted again, or another has gone out of use."""
-        used = dict(self._query("SELECT id, used FROM models"))
+        used: dict[str, str] = dict(self._query("SELECT id, used FROM models"))
         return used.get(model, "") < timestamp(-0.5) or min(used.values()) < timestamp(-_UNUSED_DAYS)
 
     def drop_models(self, *, but: str, only_unused: bool) -> None:

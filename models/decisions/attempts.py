@@ -64,7 +64,8 @@ class Attempts:
         """Gives the threshold for `name`, or with None those of all the speakers."""
         at = slice(None) if name is None else voice.candidates.index[name]
         if recent:
-            self._is_doubted = recent.scores.llr[at] < doubt_threshold(recent, self._is_doubted)
+            own = slice(None) if name is None else recent.candidates.index[name]
+            self._is_doubted = recent.scores.llr[own] < doubt_threshold(recent, self._is_doubted)
         scores = voice.scores[at]
         thresholds = accept_thresholds(
             scores, voice.frames, self.rate * self.share(name, now), self.is_accepted

@@ -8,6 +8,7 @@ from ...config.settings import Settings
 from ...dsp.types import FRAMES_PER_SECOND
 from ..scoring.gallery import Candidates
 from ..scoring.queries import Answer, Parts, Query, ScoredSpeech, Segment
+from .attention import LONGEST_DOUBT_FRAMES, NAMELESS_TURN_FRAMES, PERIOD_FRAMES, KnownVoice, as_known
 from .identification import Identifier
 from .outbox import Outbox, Span
 from .presence import Lifetime
@@ -37,7 +38,9 @@ class Decider:
         self.identifier = Identifier(outbox, settings.false_name_rate)
         self.verifier = Verifier(outbox, settings.false_accept_rate, gives_names=gives_names)
         self.every_claim: EveryClaim | None = None
-        self._false_name_rate = settings.false_name_rate
+        self._false_name_rate, self._false_accept_rate = settings.false_name_rate, settings.false_accept_rate
+        self._may_sample = settings.spot_checks
+        self._known: KnownVoice | None = None
         self._now = 0  # the stream's position
         self._decided_at = 0  # in frames of speech
         self._searched_frames = 0.0  # the turn's length when the bank was last searched
@@ -58,12 +61,67 @@ class Decider:
         self.tracker.forget()
         self._decided_at = self.tracker.voice.stop
 
-    def is_due(self, *, ends_turn: bool) -> bool:
-        """Whether the speech so far ends at a decision point."""
+    @property
+    def is_sampling(self) -> bool:
+        """Whether the next speech needs only a spot check."""
+        tracker = self.tracker
+        if not self.known or tracker.recent.frames or not tracker.turn.frames:
+            return False
+        return (
+            not self._gives_names or self.identifier.has_name or tracker.turn.frames >= NAMELESS_TURN_FRAMES
+        )
+
+    @property
+    def known(self) -> KnownVoice | None:
+        return self._known if self._known and self.tracker.voice.frames < self._known.lasts_until else None
+
+    @property
+    def _frames_to_decision(self) -> int:
         turn = self.tracker.turn
         is_urgent = turn.frames <= _EARLY_TURN_FRAMES or self.tracker.recent.start < self._decided_at
-        interval = FRAMES_PER_SECOND * (1 if is_urgent else 2)
-        return turn.frames > 0 and (ends_turn or turn.stop - self._decided_at >= interval)
+        return FRAMES_PER_SECOND * (1 if is_urgent else 2) - (turn.stop - self._decided_at)
+
+    @property
+    def frames_wanted(self) -> int:
+        """Nothing is decided or checked before this much more speech, unless the turn ends."""
+        return PERIOD_FRAMES if self.is_sampling else self._frames_to_decision
+
+    def is_due(self, *, is_forced: bool) -> bool:
+        """Whether the speech so far ends at a decision point. A turn's end forces one."""
+        return self.tracker.turn.frames > 0 and (is_forced or self._frames_to_decision <= 0)
+
+    def listen_closely(self) -> None:
+        """Until the voice is known again."""
+        self._known = None
+
+    def spot_query(self, statistics: Parts, frames: int) -> Query:
+        assert self._known
+        spot = Segment(self.tracker.voice.stop, self.tracker.voice.stop + frames)
+        known = self._known
+        return Query(
+            self.candidates,
+            {spot: statistics},
+            [spot],
+            (known.reference, spot),
+            wanted=[known.leader],
+            searches=False,
+        )
+
+    def passes(self, recent: ScoredSpeech, *, is_spot: bool = False) -> bool:
+        """Whether speech that was compared with the known voice is that voice. If not, none is known."""
+        if not (self._known and self._known.passes(recent, is_spot=is_spot)):
+            self.listen_closely()
+        return self._known is not None
+
+    def pass_over(self, frames: int, start: int, end: int, *, was_checked: bool) -> None:
+        """Count speech as the known voice's. Only a turn's last words go unchecked."""
+        tracker = self.tracker
+        tracker.add(frames, start, end)
+        tracker.settle(is_checked=was_checked)
+        self._decided_at = tracker.turn.stop
+        self.identifier.settle(tracker.turn_span)
+        if was_checked:
+            self.lifetime.renew(end)
 
     @property
     def judged_segments(self) -> list[Segment]:
@@ -89,19 +147,28 @@ class Decider:
     def query(self, parts_of: Callable[[Segment], Parts], *, for_claim: bool = False) -> Query:
         """What `decide` needs scored, or with `for_claim` what `answer_claim` does."""
         tracker, claim = self.tracker, self.verifier.claim
+        known = None if for_claim else self.known
         scored = [] if for_claim else [tracker.turn]
-        if (claim or self.every_claim) and tracker.voice.frames:
+        if tracker.voice.frames and not (known and known.speech) and (claim or not for_claim):
             scored.append(tracker.voice)
-        compared = (tracker.settled, tracker.recent) if tracker.can_compare else None
-        if compared:
+        compared, unscored = None, []
+        if tracker.can_compare:
             scored.append(tracker.recent)
+            compared = (known.reference if known else tracker.settled, tracker.recent)
+            unscored = [] if known else [tracker.settled]
         return Query(
             self.candidates,
-            {segment: parts_of(segment) for segment in {*scored, *(compared or ())}},
+            {segment: parts_of(segment) for segment in {*scored, *unscored}},
             scored,
             compared,
-            wanted=(claim.speaker if claim else None, self.identifier.last_named, *self.identifier.leaders),
-            searches=self._gives_names and not for_claim and self._must_search,
+            referenced=tracker.voice if self._may_sample and not (known or for_claim) else None,
+            wanted=(
+                claim.speaker if claim else None,
+                self.identifier.last_named,
+                *self.identifier.leaders,
+                known.leader if known else None,
+            ),
+            searches=self._gives_names and not (for_claim or (known and known.leader)) and self._must_search,
             wants_everyone=self.every_claim is not None,
         )
 
@@ -109,9 +176,23 @@ class Decider:
         tracker = self.tracker
         return answer.get(tracker.voice), answer[tracker.recent] if tracker.can_compare else None
 
-    def decide(self, answer: Answer, *, ends_turn: bool) -> DecisionPoint:
+    def doubts(self, answer: Answer) -> bool:
+        """Whether an answer that leans on the known voice must be asked for again, in full."""
+        return (
+            self.known is not None
+            and self.tracker.can_compare
+            and not self.passes(answer[self.tracker.recent])
+        )
+
+    def decide(self, answer: Answer, *, ends_turn: bool, may_relax: bool = True) -> DecisionPoint:
+        """Unless `may_relax`, the voice does not become known here."""
         tracker, enrolled = self.tracker, len(self.candidates.speakers)
         turn, (voice, recent) = answer[tracker.turn], self._voice_and_recent(answer)
+        if known := self.known:
+            known.speech = voice = voice or known.speech
+        elif may_relax and voice:
+            known = as_known(voice, tracker.voice.frames, self._false_accept_rate)
+            known = known if known and (not recent or known.is_borne_out(recent)) else None
         stretch = self._stretch(answer)
         self._decided_at = tracker.turn.stop
         if self._must_search:
@@ -123,6 +204,7 @@ class Decider:
                 recent and turn.frames > recent.frames and self.identifier.is_displaced(recent, enrolled)
             ),
             ends_turn=ends_turn,
+            is_vouched_for=known is not None,
         )
         span = tracker.turn_span
         if finding.is_still_speaking:
@@ -142,7 +224,10 @@ class Decider:
         if ends_turn:
             tracker.end_turn()
         elif finding.is_settled:
-            self.identifier.settle()
+            self.identifier.settle(span)
+        # A claim that is stricter than usual, or in doubt, gets all the speech that there is.
+        is_open = self.verifier.is_open and tracker.voice.frames < LONGEST_DOUBT_FRAMES
+        self._known = None if finding.is_new_turn or finding.is_new_voice or is_open else known
         return DecisionPoint(turn, span, ends_turn, stretch)
 
     def _stretch(self, answer: Answer) -> tuple[int, ScoredSpeech] | None:
@@ -162,6 +247,7 @@ class Decider:
             self.every_claim.hear(voice, recent, self._now)
 
     def _start_voice(self) -> None:
+        self.listen_closely()
         self.verifier.attempts.start_voice(self._now)
         if self.every_claim:
             self.every_claim.attempts.start_voice(self._now)
@@ -169,6 +255,8 @@ class Decider:
     def change_candidates(self, candidates: Candidates, unchanged: Collection[str]) -> bool:
         """Tells whether the claimed speaker came, went or changed, so that the claim needs a new answer."""
         former, self.candidates = self.candidates, candidates
+        if self._known:
+            self._known.speech = None
         self.identifier.restrict_to(candidates)
         self.verifier.restrict_to(candidates)
         if not (claim := self.verifier.claim):

@@ -60,9 +60,14 @@ class Identifier:
         self._latest = (self._name(turn, enrolled, held, self._recent), span)
         self._tell(*self._latest, final=final)
 
-    def settle(self) -> None:
+    @property
+    def has_name(self) -> bool:
+        """For the present turn."""
+        return self._naming is not None and self._naming.speaker is not None
+
+    def settle(self, span: Span) -> None:
         """Note that the turn is known to be one voice up to here."""
-        self._settled = self._latest
+        self._settled = self._latest = (self._latest[0], span)
 
     def end_at_settled(self) -> None:
         """End the turn where it was last settled, because the speech since then is someone else's."""
@@ -70,10 +75,13 @@ class Identifier:
 
     def restrict_to(self, known: Candidates) -> None:
         """The bank has changed, and nobody who has left it may be named again."""
-        naming, span = self._settled
-        mentioned = {naming.candidate, naming.runner_up and naming.runner_up.speaker}
-        if any(speaker and speaker not in known.index for speaker in mentioned):
-            self._settled = (Naming("unknown", reason="forgotten"), span)
+
+        def restricted(naming: Naming, span: Span) -> tuple[Naming, Span]:
+            mentioned = {naming.candidate, naming.runner_up and naming.runner_up.speaker}
+            has_left = any(speaker and speaker not in known.index for speaker in mentioned)
+            return (Naming("unknown", reason="forgotten") if has_left else naming), span
+
+        self._settled, self._latest = restricted(*self._settled), restricted(*self._latest)
 
     def abandon(self) -> None:
         if self._naming:

@@ -116,13 +116,24 @@ class VoiceTracker:
         if self._is_recent_testable:
             self._checked_end = self._now.position
 
+    def settle(self, *, is_checked: bool) -> None:
+        """All the speech so far is taken to be the present voice's."""
+        self._recent = self._now
+        if is_checked:
+            self._checked_end = self._now.position
+
     def update(
-        self, same_voice_llr: float | None, *, is_displaced: bool = False, ends_turn: bool = False
+        self,
+        same_voice_llr: float | None,
+        *,
+        is_displaced: bool = False,
+        ends_turn: bool = False,
+        is_vouched_for: bool = False,
     ) -> Finding:
         """Take a decision point. `same_voice_llr` compares recent with settled speech, if `can_compare`.
 
         The bank can show a new turn that this comparison missed, and `is_displaced` says so. That splits
-        the turn, but keeps the voice.
+        the turn, but keeps the voice. `is_vouched_for` settles the recent speech on a weaker comparison.
         """
         is_last_chance = self.recent.frames >= _MOST_RECENT_FRAMES
         limit = _CHANGED_AT_LAST_LLR if is_last_chance else _CHANGED_LLR
@@ -138,7 +149,7 @@ class VoiceTracker:
             # A turn's last word is too short to test, and must not be mixed into the next speaker's first.
             is_clear = not self.has_reference or (ends_turn and self._recent.frames > self._turn.frames)
         else:
-            is_clear = is_new_voice or is_last_chance or same_voice_llr >= _SAME_LLR
+            is_clear = is_new_voice or is_last_chance or is_vouched_for or same_voice_llr >= _SAME_LLR
         is_all_recent = same_voice_llr is not None and self._turn.frames >= self._recent.frames
         if is_clear:
             self._recent = self._now

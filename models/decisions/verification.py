@@ -12,6 +12,8 @@ from .attempts import Attempts
 from .outbox import Outbox, Span
 from .thresholds import is_enough, verdict
 
+_PROMISING_LLR = 4.0
+
 
 @dataclass(frozen=True)
 class _Answer:
@@ -34,6 +36,14 @@ class Verifier:
     @property
     def _is_accepted(self) -> bool:
         return self._answer is not None and self._answer.decision == "accept"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the claimed speaker's score is high, and has not brought an accept."""
+        answer = self._answer
+        return (
+            answer is not None and answer.decision == "inconclusive" and (answer.score or 0) > _PROMISING_LLR
+        )
 
     def set_claim(self, claim: Claim) -> None:
         """The next `hear` answers it, even if the claim is a repeat."""

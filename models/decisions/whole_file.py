@@ -1,6 +1,7 @@
 """One verdict on all the speech of a recording, which names nobody if it holds more than one voice."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +14,15 @@ _OTHER_VOICE_LLR, _OTHER_VOICE_DROP = 2.0, 5.0  # another voice scores under thi
 _OTHER_VOICE_SHARE, _OTHER_VOICE_FRAMES = 0.2, 100  # and it counts once it makes up this much of the speech
 
 
-def _holds_another_voice(pieces: Iterable[ScoredSpeech], speaker: str) -> bool:
-    pieces = list(filter(is_enough, pieces))
-    frames = np.array([each.frames for each in pieces])
+@dataclass(slots=True)
+class _Piece:
+    speech: ScoredSpeech
+    frames: float  # that it stands for
+
+
+def _holds_another_voice(all_pieces: Iterable[_Piece], speaker: str) -> bool:
+    usable = [each for each in all_pieces if is_enough(each.speech)]
+    pieces, frames = [each.speech for each in usable], np.array([each.frames for each in usable])
     # A large bank scores only the likely speakers, so one who is missing was not likely.
     llrs = np.array(
         [
@@ -32,14 +39,19 @@ def _holds_another_voice(pieces: Iterable[ScoredSpeech], speaker: str) -> bool:
 class FileVerdict:
     def __init__(self, false_name_rate: float, enrolled: int) -> None:
         self._rate, self._enrolled = false_name_rate, enrolled
-        self._stretches: dict[int, ScoredSpeech] = {}  # by their start
-        self._turns: list[ScoredSpeech] = []
+        self._stretches: dict[int, _Piece] = {}  # by their start
+        self._turns: list[_Piece] = []
 
     def note(self, point: DecisionPoint) -> None:
         if point.stretch:
-            self._stretches[point.stretch[0]] = point.stretch[1]
+            self._stretches[point.stretch[0]] = _Piece(point.stretch[1], point.stretch[1].frames)
         if point.ends_turn:
-            self._turns.append(point.turn)
+            self._turns.append(_Piece(point.turn, point.span.speech))
+
+    def note_passed_over(self, frames: int) -> None:
+        """That speech is the last stretch's voice."""
+        if self._stretches:
+            next(reversed(self._stretches.values())).frames += frames
 
     def naming(self, whole: ScoredSpeech | None, named: Collection[str]) -> Naming:
         """`named` has the names with which the recording's turns ended."""

@@ -152,7 +152,8 @@ class Calibration:
         echo = ramp(quality[:, FRAMES, None], *_ECHO_FRAMES) * ramp(strengths[CHANNEL], *_ECHO_CUES)
         shift = self.normalisation.shift(excess, prior, strengths[CHANNEL], is_reference, echo)
         # The LLRs of a row all move alike, because the shift's errors would disturb their ranking.
-        site = np.maximum((shift - _CHANCE_SHIFT) * slope * decade, 0).min(1, keepdims=True, initial=np.inf)
+        site = np.maximum((shift - _CHANCE_SHIFT) * slope * decade, 0)
+        site = site.min(1, keepdims=True, initial=np.inf, where=is_reference | ~is_reference.any())
         shift += _ECHO_MARGIN * echo
         far_decades = excess - shift - (math.log10(ANCHOR_RATES[0]) + self.margin)
         return Scores(slope * raw + offset - _LLR_SHARE * site, far_decades, slope * decade)

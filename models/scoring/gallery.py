@@ -38,22 +38,25 @@ class Candidates:
         return {speaker: at for at, speaker in enumerate(self.speakers)}
 
     @cached_property
-    def scored(self) -> tuple[Ints, Ints, Mask]:
-        """All the rows to score, where the speakers are among those, and which are the reference."""
+    def scored(self) -> tuple[Ints, Mask]:
+        """All the rows to score, and which of them are the reference."""
         rows = np.union1d(self.columns, self.reference)
         is_reference = np.zeros(len(rows), bool)
         is_reference[rows.searchsorted(self.reference)] = True
-        return rows, rows.searchsorted(self.columns), is_reference
+        return rows, is_reference
 
     def without(self, speaker: str) -> Candidates:
         if (at := self.index.get(speaker)) is None:
             return self
-        rest = self.subset(set(range(len(self.speakers))) - {at})
-        return replace(rest, reference=self.reference[self.reference != self.columns[at]])
+        speakers, reference = self.speakers[:at] + self.speakers[at + 1 :], self.reference != self.columns[at]
+        return replace(
+            self, speakers=speakers, columns=np.delete(self.columns, at), reference=self.reference[reference]
+        )
 
     def subset(self, indices: Iterable[int]) -> Candidates:
         rising = sorted(indices)
-        return replace(self, speakers=[self.speakers[at] for at in rising], columns=self.columns[rising])
+        speakers = [self.speakers[at] for at in rising]
+        return Candidates(speakers, self.columns[rising], self.reference, self.site, self.why_absent)
 
 
 def _why_absent(enrolling: Collection[str], opt_outs: OptOuts, group: str | None, speaker: str) -> str | None:

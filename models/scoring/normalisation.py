@@ -70,4 +70,4 @@ class Normalisation(NamedTuple):
         fade = self.halfway**2 / (self.halfway**2 + peers**2 + 1e-9)
         unproven = self.unproven * (1 + echo / 2) * np.minimum(prior, _WIDE_PRIOR)
         least = self.floor + (self.alone + unproven - self.floor) * fade
-        return np.asarray(np.maximum(shift, least), np.float32)
+        return np.asarray(np.maximum(shift, np.minimum(least, expected)), np.float32)

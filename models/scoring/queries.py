@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,20 @@ class Embedding(NamedTuple):
     frames: float  # of the segment that the network heard
 
 
+class Reference(NamedTuple):
+    """Some speech as it was once scored, to compare later speech with at little cost."""
+
+    quality: Floats
+    embedded: Any  # from `Probe.reference`
+
+
 @dataclass(slots=True)
 class Query:
     candidates: Candidates
     statistics: Mapping[Segment, Parts]
     scored: Sequence[Segment]  # against the candidates
-    compared: tuple[Segment, Segment] | None = None  # with each other; the second is also scored
+    compared: tuple[Segment | Reference, Segment] | None = None  # with each other; the second is also scored
+    referenced: Segment | None = None  # a scored one, whose answer is to carry its reference
     # A large bank is scored only for the `wanted` and, if it is searched, the best for the first segment.
     wanted: Collection[str | None] = ()
     searches: bool = True
@@ -70,6 +78,7 @@ class ScoredSpeech:
     is_scored: bool = True  # if not, the recogniser could make nothing of the speech
     is_provisional: bool = False  # scored by the GMM alone, although there is a neural model
     same_voice_llr: float = 0  # for its being the voice that it was compared with, if any
+    reference: Reference | None = None
 
     @property
     def frames(self) -> float:

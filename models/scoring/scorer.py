@@ -2,8 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched, count
 
 import numpy as np
 
@@ -13,15 +13,17 @@ from ..recognisers import neural
 from ..recognisers.exposure import trial_cues
 from ..recognisers.interface import Probe, subset
 from ..recognisers.quality import QUALITY, is_wide
-from .calibration import speaker_terms
+from .calibration import Scores, speaker_terms
 from .gallery import ALL_FEEDS, SCORED_IN_FULL, Candidates, Gallery
 from .model import Model
-from .queries import Answer, Embedding, Query, ScoredSpeech, Segment, heard_part, stacked
+from .queries import Answer, Embedding, Query, Reference, ScoredSpeech, Segment, heard_part, stacked
 
 # In decades. Until the running mean has formed, more of the channel stays in the GMM's statistics, and
 # impostors on that channel score higher. Chosen on the dev speakers, at one spot of an echoing room.
 _OPENING_MARGIN = 1.0
-_SHORTLIST = 6  # how many a search of a large bank picks; set by timing
+_SHORTLIST = 8  # how many a search of a large bank picks; set by timing
+_SHORTLISTS_AT_ONCE = 16  # likewise
+
 
 type _Located = tuple[Query, dict[Segment, int]]  # with the row of the batch that holds each segment
 
@@ -69,37 +71,70 @@ class Scorer:
         }
 
         scored: dict[int, ScoredSpeech] = {}
-        for candidates, asked in self._rows_by_candidates(probe, located).items():
-            for alike in filter(None, (asked - embedded.keys(), asked & embedded.keys())):
-                scored |= self._score_rows(probe, quality, embedded, sorted(alike), candidates)
+        for candidates, asked in self._rows_by_candidates(probe, located):
+            for alike in filter(None, (asked.keys() - embedded.keys(), asked.keys() & embedded.keys())):
+                scored |= self._score_rows(
+                    probe, quality, embedded, {at: asked[at] for at in sorted(alike)}, candidates
+                )
         for query, row in located:
             for at in {row[each] for each in query.scored} - embedded.keys() if query.is_opening else ():
                 scored[at].scores.far_decades -= _OPENING_MARGIN
-        pairs = [[row[segment] for segment in query.compared] for query, row in located if query.compared]
-        llrs = self.model.same_voice(probe, quality, np.array(pairs, np.intp), embedded).tolist()
-        for (_, second), llr in zip(pairs, llrs, strict=True):
-            scored[second].same_voice_llr = llr
+            if query.referenced and (kept := probe.reference(at := row[query.referenced])):
+                scored[at].reference = Reference(quality[at].copy(), kept)
+        for at, llr in self._compare(probe, quality, embedded, located):
+            scored[at].same_voice_llr = llr
         return [{segment: scored[row[segment]] for segment in query.scored} for query, row in located]
 
-    def _rows_by_candidates(self, probe: Probe, located: Sequence[_Located]) -> dict[Candidates, set[int]]:
-        """Which rows are scored against whom: everyone in a small bank, and a shortlist in a large one."""
-        rows, large = defaultdict[Candidates, set[int]](set), defaultdict[Candidates, list[_Located]](list)
+    def _compare(
+        self, probe: Probe, quality: Floats, embedded: Mapping[int, Embedding], located: Sequence[_Located]
+    ) -> Iterator[tuple[int, float]]:
+        """Each row that is compared with earlier speech, and the LLR that both are one voice."""
+        pairs, references = [], {}
         for query, row in located:
-            if not query.scored:
-                continue
+            match query.compared:
+                case (Reference() as reference, segment):
+                    references[row[segment]] = reference
+                case (Segment() as first, segment):
+                    pairs.append([row[first], row[segment]])
+        llrs = self.model.same_voice(probe, quality, np.array(pairs, np.intp), embedded)
+        yield from zip([second for _, second in pairs], llrs.tolist(), strict=True)
+        if references:
+            rows, earlier = (
+                np.array(list(references)),
+                np.array([each.quality for each in references.values()]),
+            )
+            similarity = probe.similarity_to(rows, [each.embedded for each in references.values()])
+            llrs = self.model.calibration.same_voice(similarity, earlier, quality[rows])
+            yield from zip(references, llrs.tolist(), strict=True)
+
+    def _rows_by_candidates(
+        self, probe: Probe, located: Sequence[_Located]
+    ) -> Iterator[tuple[Candidates, dict[int, Candidates]]]:
+        """Batches of rows, each row with its own candidates, and all of those together.
+
+        That is everyone in a small bank, and a shortlist in a large one.
+        """
+        small = defaultdict[Candidates, dict[int, Candidates]](dict)
+        large = defaultdict[Candidates, list[_Located]](list)
+        for query, row in located:
             if query.wants_everyone or len(query.candidates.speakers) <= SCORED_IN_FULL:
-                rows[query.candidates].update([row[segment] for segment in query.scored])
-            else:
+                for segment in query.scored:
+                    small[query.candidates][row[segment]] = query.candidates
+            elif query.scored:
                 large[query.candidates].append((query, row))
+        yield from small.items()
         for everyone, alike in large.items():
             found = self._search(
                 probe, everyone, [row[each.scored[0]] for each, row in alike if each.searches]
             )
-            for query, row in alike:
-                wanted = [everyone.index[name] for name in query.wanted if name in everyone.index]
-                shortlist = everyone.subset({*found.get(row[query.scored[0]], ()), *wanted})
-                rows[shortlist] = {row[segment] for segment in query.scored}
-        return rows
+            for together in batched(alike, _SHORTLISTS_AT_ONCE, strict=False):
+                rows, union = dict[int, Candidates](), set[int]()
+                for query, row in together:
+                    wanted = {everyone.index[name] for name in query.wanted if name in everyone.index}
+                    wanted.update(found.get(row[query.scored[0]], ()))
+                    rows |= dict.fromkeys([row[each] for each in query.scored], everyone.subset(wanted))
+                    union |= wanted
+                yield everyone.subset(union), rows
 
     @staticmethod
     def _search(probe: Probe, everyone: Candidates, rows: Sequence[int]) -> dict[int, list[int]]:
@@ -114,15 +149,12 @@ class Scorer:
         probe: Probe,
         quality: Floats,
         embedded: Mapping[int, Embedding],
-        asked: Sequence[int],
+        wanted: Mapping[int, Candidates],
         candidates: Candidates,
     ) -> dict[int, ScoredSpeech]:
         """The network has heard either all of these rows or none."""
-        rows, quality, (columns, speakers, is_reference) = (
-            np.array(asked, np.intp),
-            quality[asked],
-            candidates.scored,
-        )
+        asked, (columns, is_reference) = list(wanted), candidates.scored
+        rows, quality = np.array(asked, np.intp), quality[asked]
         raw = probe.scores(rows, columns)
         is_scored = np.asarray(np.isfinite(raw).all(1))
         raw[~is_scored] = 0
@@ -135,14 +167,20 @@ class Scorer:
             raw = opinion.fuse(raw, cosines, heard)
         cues = trial_cues(probe, rows, columns, quality, self._exposure)
         scores = calibration.scores(raw, heard, subset(self._terms, columns), cues, is_reference)
-        if len(speakers) < len(columns):
-            scores = scores[:, speakers]
         is_provisional = opinion is not None and asked[0] not in embedded
         if candidates.site:
             scores = candidates.site.adjust(scores)
+
+        def own(at: int, its: Candidates) -> Scores:
+            return (
+                scores[at]
+                if len(its.columns) == len(columns)
+                else scores[at, columns.searchsorted(its.columns)]
+            )
+
         return {
-            row: ScoredSpeech(sums, candidates, scores[at], scored, is_provisional)
-            for at, (row, sums, scored) in enumerate(
-                zip(asked, quality.tolist(), is_scored.tolist(), strict=True)
+            row: ScoredSpeech(sums, its, own(at, its), scored, is_provisional)
+            for at, ((row, its), sums, scored) in enumerate(
+                zip(wanted.items(), quality.tolist(), is_scored.tolist(), strict=True)
             )
         }

@@ -73,7 +73,7 @@ class Engine:
                     batch, chunks = [], 0
             self._decide(batch)
             sessions = [
-                each for each in sessions if each.inbox.events and not (each.is_behind or each.review)
+                each for each in sessions if each.inbox.is_ripe and not (each.is_behind or each.review)
             ]
             if not sessions:
                 break
@@ -104,6 +104,8 @@ class Engine:
         """Gate the sessions' next audio, and yield those that then have something to decide."""
         alike: dict[tuple[AudioFormat, int], list[tuple[Session, Blocks]]] = defaultdict(list)
         for session in sessions:
+            if patient and not session.has_work:
+                continue
             if blocks := _guarded(session, session.take_blocks, most_blocks, patient):
                 alike[blocks.format, blocks.length].append((session, blocks))
             elif session.is_deciding:
@@ -129,14 +131,15 @@ class Engine:
         return [(list(islice(rows, len(cuts))), mean) for (_, cuts), mean in zip(streams, means, strict=True)]
 
     def _decide(self, sessions: Sequence[Session]) -> None:
-        cuts: list[tuple[Session, StreamCuts]] = [
-            (each, (each.mean, each.cuts)) for each in sessions if each.cuts
-        ]
-        for (session, _), (rows, mean) in _together(self._statistics, cuts):
-            session.take_statistics(rows, mean)
-        # In rounds, since a decision may change what the stream's next chunk is added to.
-        while queries := [(each, query) for each in sessions if (query := _guarded(each, each.next_query))]:
+        # In rounds, since a decision may change what the stream hears next.
+        while sessions:
+            cuts: list[tuple[Session, StreamCuts]] = [
+                (each, (each.mean, each.cuts)) for each in sessions if each.cuts
+            ]
+            for (session, _), (rows, mean) in _together(self._statistics, cuts):
+                session.take_statistics(rows, mean)
+            queries = [(each, query) for each in sessions if (query := _guarded(each, each.next_query))]
             for batch in batched(queries, _BATCH_QUERIES, strict=False):
                 for (session, _), answer in _together(self.scorer.answer, batch):
                     _guarded(session, session.take_answer, answer)
-            sessions = [each for each, _ in queries if not each.fault]
+            sessions = [each for each in sessions if each.is_deciding and not each.review]

@@ -56,7 +56,8 @@ class Report(Session):
         super().__init__((feed, "recording"), scorer, self.messages.append)
         self.speakers, settings = self.decider.candidates.speakers, scorer.settings
         self.claims = EveryClaim(settings.false_accept_rate, len(self.speakers))
-        self.total: Floats | None = None  # the statistics of all the speech
+        self.speech_frames = 0
+        self.total: Floats | None = None  # the statistics of all the speech that was not passed over
         self.whole: ScoredSpeech | None = None  # and their scores, at the end
         self.error: SpeakerdError | None = None
         self._verdict = FileVerdict(settings.false_name_rate, len(self.speakers))
@@ -67,9 +68,14 @@ class Report(Session):
 
     def on_chunk(self, cut: Cut, chunk: Floats) -> None:
         if cut.discards_earlier:
-            self.total = None
+            self.total, self.speech_frames = None, 0
+        self.speech_frames += int(chunk[FRAMES])
         if chunk[FRAMES]:
             self.total = chunk.copy() if self.total is None else added(self.total, chunk)
+
+    def on_passed_over(self, frames: int) -> None:
+        self.speech_frames += frames
+        self._verdict.note_passed_over(frames)
 
     def on_decision(self, point: DecisionPoint) -> None:
         self._verdict.note(point)
@@ -110,9 +116,7 @@ class Report(Session):
 
     def recognition(self) -> Recognition:
         whole = self.whole
-        result = Recognition(
-            **vars(self.naming), speech_s=seconds(whole.frames if whole else 0), turns=self.turns
-        )
+        result = Recognition(**vars(self.naming), speech_s=seconds(self.speech_frames), turns=self.turns)
         if not self.decider.every_claim:
             return result
         llrs = whole.scores.llr.astype(float).round(4).tolist() if whole and whole.is_scored else []

@@ -58,24 +58,37 @@ type Event = Audio | Gap | Unheard | Dropped | Break | Claim | End
 class Inbox:
     """Putting something in does no work. The engine does that later, for many streams at once."""
 
-    __slots__ = ("events", "has_audio", "is_closed", "is_paused")
+    __slots__ = ("_audio", "events", "has_audio", "is_closed", "is_paused", "is_ripe", "wanted_bytes")
 
     def __init__(self) -> None:
         self.events: deque[Event] = deque()
         self.has_audio = self.is_paused = self.is_closed = False
+        # Less audio than this can change nothing, so the engine need not come until the inbox `is_ripe`.
+        self.wanted_bytes, self.is_ripe = 0, False
+        self._audio: Audio | None = None  # the last event, while more may be added to it
 
     def write(self, source: AudioFormat, data: bytes) -> None:
-        last = self.events[-1] if self.events else None
-        if type(last) is Audio and last.source == source and last.is_skipped is self.is_paused:
-            last.data += data
-        elif not self.is_closed:
-            self.events.append(Audio(source, bytearray(data), self.is_paused))
-            self.has_audio = True
+        audio = self._audio
+        if audio and (audio.source is source or audio.source == source):
+            audio.data += data
+        elif self.is_closed:
+            return
+        else:
+            self.is_ripe = self.is_ripe or bool(self.events)
+            self.events.append(audio := Audio(source, bytearray(data), self.is_paused))
+            self._audio, self.has_audio = audio, True
+        if len(audio.data) >= self.wanted_bytes:
+            self.is_ripe = True
+
+    def take(self) -> Event:
+        if (event := self.events.popleft()) is self._audio:
+            self._audio = None
+        return event
 
     def put(self, event: Event) -> None:
         if not self.is_closed:
             self.events.append(event)
-            self.is_closed = isinstance(event, End)
+            self._audio, self.is_ripe, self.is_closed = None, True, isinstance(event, End)
 
     def miss(self, seconds: float, reason: str) -> None:
         """Some audio cannot be heard. More than a moment of that withdraws an accept."""
@@ -91,12 +104,12 @@ class Inbox:
         self.put(Break(holds_turn=False))
 
     def resume(self) -> None:
-        self.is_paused = False
+        self._audio, self.is_paused = None, False
 
     def discard(self) -> None:
         """Drop what waits, and take no more."""
         self.events.clear()
-        self.is_closed = True
+        self._audio, self.is_ripe, self.is_closed = None, False, True
 
     @property
     def waiting_bytes(self) -> int:

@@ -25,6 +25,7 @@ _WHOLE_FRAMES = (
 )  # up to here the speech is heard anew as one piece, and later in several
 _MOST_FRAMES = 12 * FRAMES_PER_SECOND  # more seldom settles a question
 _SUSPECT_LLR = 0.0  # recent speech that the GMM finds less like the voice than this gets a second opinion
+_LENDING_LLR = 5.0  # that a new turn is the known voice, which spares it the network
 _LONGEST_PIECE_S, _KEPT_S = 6, 12  # of speech: what a stream hears at once, and what a recording ends with
 _LEAST_PIECE = 15  # in stream positions
 _MOST_PIECES = 32
@@ -53,6 +54,8 @@ class Consultation:
         self._total, self._total_frames = np.zeros(embedder.dimensions, np.float32), 0.0
         self._confirmed: str | None = None  # whom the network last put beyond doubt
         self._was_doubted = False
+        self._turn_llrs: dict[int, float] = {}  # that each piece of the turn is the known voice
+        self._lent: tuple[int, Embedding] | None = None  # to the turn that begins at this frame
 
     @property
     def whole(self) -> Embedding | None:
@@ -68,7 +71,37 @@ class Consultation:
         )
 
     def embeddings(self, positions: Mapping[Segment, range]) -> dict[Segment, Embedding]:
-        return {segment: found for segment, each in positions.items() if (found := self._embedding(each))}
+        found = {segment: self._embedding(each) for segment, each in positions.items()}
+        if self._lent:
+            start, lent = self._lent
+            found |= {each: lent for each in found if each.start == start and not found[each]}
+        return {segment: each for segment, each in found.items() if each}
+
+    def lends(self, answer: Answer, decider: Decider) -> bool:
+        """Lets a new turn share the voice's embedding, if the GMM cannot mistake it for another's.
+
+        Tells whether that has changed, so that the turn must be scored again.
+        """
+        tracker, known, before = decider.tracker, decider.known, self._lent
+        if not known or (before and before[0] != tracker.turn.start):
+            self._lent = None
+        if not known or tracker.recent.start <= tracker.turn.start:
+            self._turn_llrs.clear()
+        if (
+            known
+            and not self._lent
+            and tracker.can_compare
+            and not self._embedding(tracker.positions[tracker.turn])
+        ):
+            self._turn_llrs[tracker.recent.start] = known.llr(answer[tracker.recent])
+            voice, is_confirmed = (
+                self._embedding(tracker.positions[tracker.voice]),
+                known.leader == self._confirmed,
+            )
+            if voice and known.leader and is_confirmed and sum(self._turn_llrs.values()) > _LENDING_LLR:
+                self._lent = (tracker.turn.start, voice)
+                return True
+        return bool(before and not known and before[0] == tracker.turn.start)
 
     def _unheard(self, positions: range) -> range:
         """What follows the last piece in there, unless that is too little."""
@@ -85,7 +118,7 @@ class Consultation:
         tracker, positions = decider.tracker, decider.tracker.positions
         judged = [each for each in decider.judged_segments if each in answer]
         wanted = range(0)
-        if judged and tracker.can_compare and decider.candidates.speakers:
+        if judged and tracker.can_compare and decider.candidates.speakers and not decider.known:
             recent = answer[tracker.recent]
             is_suspect = self._is_doubted(answer[judged[0]], recent) or recent.same_voice_llr < _SUSPECT_LLR
             wanted = self._unheard(positions[tracker.recent]) if is_suspect and is_enough(recent) else wanted
@@ -95,7 +128,8 @@ class Consultation:
             is_due = is_urgent or segment.frames >= _FIRST_FRAMES
             if not wanted and is_due and self._is_open(answer[segment], positions[segment], decider):
                 wanted = self._unheard(positions[segment])
-                wanted = positions[segment] if wanted and segment.frames <= _WHOLE_FRAMES else wanted
+                is_short = segment.frames <= _WHOLE_FRAMES and not decider.known
+                wanted = positions[segment] if wanted and is_short else wanted
         if not wanted:
             return None
         self._asked = wanted
@@ -113,13 +147,13 @@ class Consultation:
         if not (speech.candidates.speakers and is_enough(speech)):
             return False
         is_sure = is_beyond_doubt(speech, decider.strictest_rate)
+        is_named = is_beyond_doubt(speech, decider.strictest_rate, decades=0)
         if heard := self._embedding(positions):
-            self._confirmed = _leader(speech) if is_sure else None
+            self._confirmed = _leader(speech) if is_named else None
             return not (is_sure or is_nobody(speech) or heard.frames >= _MOST_FRAMES)
         # A new turn needs no second opinion if the GMM by itself would name the speaker whom the network has
         # confirmed in this voice.
         voice = self._embedding(decider.tracker.positions[decider.tracker.voice])
-        is_named = is_beyond_doubt(speech, decider.strictest_rate, decades=0)
         return not (voice and is_named and _leader(speech) == self._confirmed)
 
     def hear_the_rest(self) -> None:

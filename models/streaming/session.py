@@ -8,6 +8,7 @@ Nothing more leaves the inbox while earlier speech awaits a decision, so that al
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 
 from ...config.messages import Claim, State
 from ...dsp.cepstrum import RunningMean
@@ -15,6 +16,7 @@ from ...dsp.cutter import Cut
 from ...dsp.frames import Blocks, Speech
 from ...dsp.front_end import FrontEnd
 from ...dsp.types import FRAMES_PER_SECOND, Floats
+from ..decisions.attention import SPOT_FRAMES
 from ..decisions.decider import Decider, DecisionPoint
 from ..decisions.outbox import Address, Outbox, Publish
 from ..decisions.presence import Losses
@@ -29,6 +31,13 @@ from .statistics import Accumulator
 _HELD_TURN_GAP_S = 60.0  # well within a voice's lifetime, so that no turn outlasts it
 
 
+@dataclass(slots=True)
+class _SpotCheck:
+    period: list[Cut]  # that are passed over if it passes; its last few are heard
+    heard: Sequence[tuple[Cut, Floats]] = ()
+    mean: RunningMean | None = None  # after those
+
+
 class Session:
     def __init__(self, address: Address, scorer: Scorer, publish: Publish) -> None:
         settings, feed, embedder = scorer.settings, address[0], scorer.model.embedder
@@ -40,6 +49,9 @@ class Session:
         self.is_finished = False
         self.fault: Exception | None = None
         self.cuts: list[Cut] = []  # that await their statistics
+        self._held: list[Cut] = []  # that wait until there is enough for a decision or a spot check
+        self._spot: _SpotCheck | None = None
+        self._must_hear: Cut | None = None  # up to here all is heard, and then decided on
         self.review: Future[Floats] | None = None  # the neural model's result, which the stream waits for
         self.is_deciding = False  # whether `next_query` has anything to do
 
@@ -53,7 +65,8 @@ class Session:
         self._statistics, self._losses = Accumulator(), Losses()
         self._chunks: deque[tuple[Cut, Floats]] = deque()  # that await their turn to be added
         self._due: Cut | None = None  # the cut at which a decision is due
-        self._is_claim_due = False
+        self._is_claim_due = self._is_forced = False
+        self._frames_wanted, self._blocks_wanted = self.decider.frames_wanted, 1
         self._is_opening = True  # until the first seconds of speech have been heard again
         self._ending: Break | End | None = None  # which takes effect after the turn's last decision
 
@@ -79,7 +92,7 @@ class Session:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.inbox.events) or self.is_deciding or self._front_end.is_behind
+        return self.inbox.is_ripe or self.is_deciding or self._front_end.is_behind
 
     @property
     def has_open_turn(self) -> bool:
@@ -91,9 +104,12 @@ class Session:
 
     def count_silence(self, seconds: float) -> None:
         """Count time in which the sender sent nothing towards the voice's lifetime."""
-        self.decider.lifetime.wait(seconds)
-        if self._front_end.position > self.decider.lifetime.expires_at:
+        lifetime = self.decider.lifetime
+        if self._front_end.position + seconds * FRAMES_PER_SECOND > lifetime.expires_at:
+            # In its turn, since any speech that is still held came before the silence.
             self.inbox.put(Break(forgets_voice="voice_expired"))
+        else:
+            lifetime.wait(seconds)
 
     def abandon(self, reason: str, lost_s: float | None = None) -> None:
         """End at once. What goes unheard cannot be vouched for, so an accept is withdrawn."""
@@ -114,6 +130,8 @@ class Session:
             self.review.cancel()
         self.review = None
         self._chunks.clear()
+        self._held.clear()
+        self._spot = self._must_hear = None
         self.cuts, self._due, self._ending, self._is_claim_due, self.is_deciding = (
             [],
             None,
@@ -126,17 +144,30 @@ class Session:
 
     def take_blocks(self, most: int, patient: bool) -> Blocks | None:
         """The next audio, up to any other event. If `patient`, audio that can change nothing yet may wait."""
-        events, front_end = self.inbox.events, self._front_end
+        inbox, events, front_end = self.inbox, self.inbox.events, self._front_end
         while events and not self.is_deciding:
             event = events[0]
             if type(event) is Audio and not event.is_skipped and front_end.accepts(event.source):
+                inbox.take()
                 front_end.write(event.source, event.data)
-                events.popleft()
             elif front_end.has_blocks:
                 break
             else:
-                self._take_event(events.popleft())
-        return None if self.is_deciding else front_end.take_blocks(most, patient=patient and not events)
+                self._take_event(inbox.take())
+        inbox.is_ripe, inbox.wanted_bytes = bool(events), 0
+        if self.is_deciding:
+            return None
+        blocks = front_end.take_blocks(most, self._blocks_wanted if patient and not events else 1)
+        if not blocks:
+            self._rest()
+        return blocks
+
+    def _rest(self) -> None:
+        """Tell the inbox how much audio may gather before there is anything to do."""
+        self._blocks_wanted = self._front_end.blocks_wanted(self._frames_wanted)
+        self.inbox.wanted_bytes = wanted = self._front_end.bytes_short_of(self._blocks_wanted)
+        if wanted <= 0 and self._front_end.is_open:
+            self.inbox.is_ripe = True
 
     def _take_event(self, event: Event) -> None:
         """All the whole blocks before it have been heard."""
@@ -153,7 +184,12 @@ class Session:
                 events.appendleft(Break(forgets_voice=event.reason))
             case Dropped():
                 self.outbox.send(State, state="dropped", reason=event.reason)
+            case Claim() if self._held:  # which is answered from all the speech before it
+                self.decider.listen_closely()
+                self._must_hear, self.is_deciding = self._held[-1], True
+                events.appendleft(event)
             case Claim():
+                self.decider.listen_closely()
                 self.decider.verifier.set_claim(event)
                 self._is_claim_due = self.is_deciding = True
             case Break() | End() if not front_end.is_flushed:
@@ -162,16 +198,48 @@ class Session:
             case Break() | End():
                 if isinstance(event, Break) and event.holds_turn is not None:
                     self.holds_turn = event.holds_turn
-                self.cuts = front_end.restart(_HELD_TURN_GAP_S if self.holds_turn else self._turn_silence_s)
+                self._held += front_end.restart(_HELD_TURN_GAP_S if self.holds_turn else self._turn_silence_s)
                 self._ending, self.is_deciding = event, True
-        if not self.is_deciding:
-            self._pass_time(front_end.position)
+        if self.is_deciding:
+            self._plan()
+        else:
+            self._keep_time()
 
     def take_speech(self, blocks: Blocks, speech: Speech) -> None:
         if cuts := self._front_end.cut(blocks, speech):
-            self.cuts, self.is_deciding = cuts, True
+            self._held += cuts
+            self._plan()
+            self.is_deciding = bool(self.cuts or self._due)
+        if not self.is_deciding:
+            self._keep_time()
+            self._rest()
+
+    def _plan(self) -> None:
+        """Choose the cuts to hear next, if enough are held.
+
+        Never past the next decision point, since that may change which of the later ones are heard.
+        """
+        wanted, count = self.decider.frames_wanted, 0
+        for count, cut in enumerate(self._held, 1):  # noqa: B007
+            wanted -= cut.frames
+            if not cut.more_follows and (
+                wanted <= 0 or cut.ends_turn or cut.is_repeat or cut is self._must_hear
+            ):
+                break
         else:
-            self._pass_time(self._front_end.position)
+            self._frames_wanted = max(wanted, 1)
+            return
+        cuts = self._held[:count]
+        if not self.decider.is_sampling:
+            self.cuts, self._held[:count] = cuts, []
+            return
+        heard: list[Cut] = []
+        while len(heard) < count and sum(each.frames for each in heard) < SPOT_FRAMES:
+            heard = cuts[-len(heard) - 1 :]
+        if sum(each.frames for each in heard) >= SPOT_FRAMES:
+            self.cuts, self._spot = heard, _SpotCheck(cuts)
+        else:
+            self._pass_over(_SpotCheck(cuts))
 
     # From cuts to decisions.
 
@@ -181,11 +249,18 @@ class Session:
 
     def take_statistics(self, rows: Sequence[Floats], mean: RunningMean) -> None:
         """A row for each of `cuts`, and the running mean after them."""
-        self._chunks.extend(zip(self.cuts, rows, strict=True))
-        self.cuts, self._front_end.mean = [], mean
+        heard, self.cuts = list(zip(self.cuts, rows, strict=True)), []
+        if self._spot:
+            self._spot.heard, self._spot.mean = heard, mean
+        else:
+            self._chunks.extend(heard)
+            self._front_end.mean = mean
 
     def next_query(self) -> Query | None:
-        """Add up the chunks as far as the next decision point, and say what must be scored there."""
+        """Add up the chunks as far as the next decision point, and say what must be scored there.
+
+        None also when more `cuts` must be heard first.
+        """
         if (review := self.review) and self._consultation:
             if not review.done():
                 return None
@@ -193,19 +268,29 @@ class Session:
             self._consultation.take(review.result())
         while self._chunks and not (self._due or self._is_claim_due):
             self._add(*self._chunks.popleft())
+        if not (self._due or self._is_claim_due or self._spot or self.cuts):
+            self._plan()
         if self._due or self._is_claim_due:
-            query = self.decider.query(self._statistics.parts_of, for_claim=not self._due)
-            query.is_opening = self._is_opening
-            if self._consultation and query.statistics:
-                positions = self.decider.tracker.positions
-                query.embeddings = self._consultation.embeddings(
-                    {each: positions[each] for each in query.statistics}
-                )
-            return query
-        self._pass_time(self._front_end.position)
+            return self._decision_query()
+        if self.cuts:
+            return None
+        if spot := self._spot:
+            return self.decider.spot_query([row for _, row in spot.heard], SPOT_FRAMES)
+        self._keep_time()
         self._complete_ending()
         self.is_deciding = False
+        self._rest()
         return None
+
+    def _decision_query(self) -> Query:
+        query = self.decider.query(self._statistics.parts_of, for_claim=not self._due)
+        query.is_opening = self._is_opening
+        if self._consultation and query.statistics:
+            positions = self.decider.tracker.positions
+            query.embeddings = self._consultation.embeddings(
+                {each: positions[each] for each in query.statistics}
+            )
+        return query
 
     def _add(self, cut: Cut, chunk: Floats) -> None:
         self._pass_time(cut.made_at)
@@ -219,23 +304,62 @@ class Session:
             self._statistics.add(chunk, self.decider.tracker.marks)
             self.decider.add_speech(frames, cut.start, cut.end)
         self.on_chunk(cut, chunk)
-        if not cut.more_follows and self.decider.is_due(ends_turn=cut.ends_turn):
-            self._due = cut
+        if is_awaited := cut is self._must_hear:
+            self._must_hear = None
+        is_forced = cut.ends_turn or (is_awaited and self._is_forced)
+        if not cut.more_follows and self.decider.is_due(is_forced=is_forced):
+            self._due, self._is_forced = cut, self._is_forced and not is_awaited
+
+    def _pass_over(self, spot: _SpotCheck) -> None:
+        period, last, marks = spot.period, spot.period[-1], self.decider.tracker.marks
+        del self._held[: len(period)]
+        self.decider.pass_time(last.made_at)
+        frames = sum(each.frames for each in period)
+        self.on_passed_over(frames - sum(int(chunk[FRAMES]) for _, chunk in spot.heard))
+        for cut, chunk in spot.heard:
+            self._statistics.add(chunk, marks)
+            self.on_chunk(cut, chunk)
+        self.decider.pass_over(frames, period[0].start, last.end, was_checked=bool(spot.heard))
+        self._statistics.keep(self.decider.tracker.marks)
+        self._front_end.mean = spot.mean or (self.mean.into_next_turn() if last.ends_turn else self.mean)
+        if self._waveform:
+            self._waveform.advance(last.end)
+        if last.ends_turn:
+            self._due = last
+
+    def _take_spot_check(self, spot: _SpotCheck, answer: Answer) -> None:
+        self._spot = None
+        if self.decider.passes(*answer.values(), is_spot=True):
+            self._pass_over(spot)
+        else:
+            self._must_hear, self._is_forced = spot.period[-1], True
 
     def take_answer(self, answer: Answer) -> None:
-        """Decide on it, unless the neural model is to be asked first. Then the same query comes again."""
+        """Decide on it, unless more must be known first. Then the query comes again."""
+        if self._spot:
+            self._take_spot_check(self._spot, answer)
+            return
+        if self._due and self.decider.doubts(answer):
+            return
         if self._consultation and answer:
+            if self._due and self._consultation.lends(answer, self.decider):
+                return
             is_urgent = self._due is None or self._due.ends_turn
             self.review = self._consultation.ask(answer, self.decider, is_urgent=is_urgent)
         if self.review:
             return
         if cut := self._due:
-            self._due = None
-            self.on_decision(self.decider.decide(answer, ends_turn=cut.ends_turn))
+            self._due, may_relax = None, not (self._is_opening or self._must_hear)
+            self.on_decision(self.decider.decide(answer, ends_turn=cut.ends_turn, may_relax=may_relax))
             self._statistics.keep(self.decider.tracker.marks)
         else:
             self._is_claim_due = False
             self.decider.answer_claim(answer)
+
+    def _keep_time(self) -> None:
+        """Not while cuts are held, since they will be decided on at their own time."""
+        if not self._held:
+            self._pass_time(self._front_end.position)
 
     def _pass_time(self, position: int) -> None:
         if self.decider.pass_time(position):
@@ -263,6 +387,9 @@ class Session:
 
     def on_chunk(self, cut: Cut, chunk: Floats) -> None:
         """For subclasses: called with each chunk's statistics, as they are added."""
+
+    def on_passed_over(self, frames: int) -> None:
+        """For subclasses: called for speech that is counted as the known voice's, without being scored."""
 
     def on_decision(self, point: DecisionPoint) -> None:
         """For subclasses: called after each decision point."""

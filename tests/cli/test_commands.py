@@ -78,7 +78,7 @@ def test_a_refused_enrolment_gives_its_reason_and_changes_nothing(bank, tmp_path
     silence = save(Recording(np.zeros(80000, np.float32), 8000), tmp_path / "silence.wav")
     brief = save(excerpt(synthetic("slt"), 0, 2), tmp_path / "brief.wav")
     assert "no speech" in one_line_error(speakerd("enroll", "--bank", bank, *replace, "slt", silence))
-    assert "3 s is the least" in one_line_error(speakerd("enroll", "--bank", bank, *replace, "new", brief))
+    assert "3 s is the least" in one_line_error(speakerd("enroll", "--bank", bank, "--replace", "slt", brief))
     assert bank.read_bytes() == before
 
 

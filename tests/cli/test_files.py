@@ -234,7 +234,8 @@ def test_a_folder_with_clutter_and_broken_files(bank, tmp_path):
         for name, line in zip(("broken.mp3", "empty.wav"), result.stderr.splitlines(), strict=True)
     ] == [True, True]
     result = speakerd("enroll", "--bank", tmp_path / "new", "--from-dir", folder.parent)
-    assert (result.returncode, result.stdout[:13], len(result.stderr.splitlines())) == (2, "enrolled deep", 3)
+    faults = [line for line in result.stderr.splitlines() if "warning: deep" not in line]
+    assert (result.returncode, result.stdout[:13], len(faults)) == (2, "enrolled deep", 2)
 
 
 NAMES = ["Zoë", "李雷", "O'Brien", "007", "a/b", "+", "#", "[bold]x[/]", "'); DROP TABLE clips;--"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import http.client
-import math
 import resource
 import signal
 import socket
@@ -62,7 +61,7 @@ async def test_streams_past_the_limit_are_refused_visibly(daemon, bank, broker, 
     wait_until(lambda: get(port, "/health") == (503, "no broker\n"))
 
 
-async def test_a_full_core_turns_away_the_newest_and_serves_the_first(daemon, bank, client):
+async def test_a_full_core_turns_calls_away_at_their_start_and_drops_none(daemon, bank, client):
     settings = Settings(bank=bank, recogniser="multicondition")  # whose cost grows with the bank
     model = load_engine(settings).scorer.model.id
     with Store(bank) as opened:
@@ -72,39 +71,39 @@ async def test_a_full_core_turns_away_the_newest_and_serves_the_first(daemon, ba
             opened.put(f"copy-{index}", clips, voiceprint, instead_of=[])
     daemon(bank, recogniser="multicondition")
     audio, streams = wire(by_phone(synthetic("slt"))), [client.stream("test", str(at)) for at in range(120)]
-    await streams[0].claim("slt")
     began = time.monotonic()
-    for second in range(8):
+    for second in range(4):
         for stream in streams:
             await stream.send(audio[second * 8000 :][:8000])
         await asyncio.sleep(began + second + 1 - time.monotonic())
-    await streams[0].end()
+    for stream in streams:
+        await stream.end()
     heard = await hear_until(
-        client, lambda heard: heard[-1].stream == "0" and heard[-1:] and len(heard.of("0").states) == 2
+        client, lambda heard: sum(state != "started" for state, _ in heard.states) == 120
     )
-    assert heard.of("119").states[-1] == ("refused", "overloaded")
-    assert (heard.of("0").states[-1], heard.of("0").verifications[-1].speech_s > 5) == (
-        ("ended", "end"),
+    whole, refused = [("started", None), ("ended", "end")], [("refused", "overloaded")]
+    outcomes = [heard.of(each.name).states for each in streams]
+    assert (outcomes[0], outcomes[-1], all(each in (whole, refused) for each in outcomes)) == (
+        whole,
+        refused,
         True,
     )
+    assert all(heard.of(each.name).turns[-1].end_s > 3.5 for each in streams[: outcomes.count(whole)])
 
 
-def test_capacity_comes_from_the_cost_of_audio():
-    load = Load()
-    load.record(1, 0.1, 10)
-    assert load.capacity == math.inf
-    for _ in range(50):
-        load.record(0.1, 0.09, 45)
-    load.sending = 500
-    assert (load.capacity, load.admit()) == (pytest.approx(475, abs=2), True)
-    load.record(0.16, 0.144, 72)  # the ticks begin to slip
-    assert (load.admit(), load.excess()) == (False, 0)
-    for _ in range(15):
-        load.record(0.1, 0.1, 40, is_done=False)
-    assert (load.lag_s > 1.4, load.excess()) == (True, 0)  # a short rush costs nobody their call
-    for _ in range(10):
-        load.record(0.1, 0.1, 40, is_done=False)
-    assert load.sending - load.excess() < load.capacity < 420
+def test_calls_are_let_in_by_what_they_will_cost_and_not_while_the_core_is_behind():
+    load = Load(opening_share=0.01, limit=1.005)
+    assert sum(load.admit() for _ in range(500)) == 101
+    for _ in range(200):
+        load.record(0.1, 0.07)
+    assert sum(load.admit() for _ in range(500)) == 31
+    for _ in range(200):
+        load.record(0.1, 0.05)
+    for _ in range(3):
+        load.record(0.1, 0.1, is_done=False)
+    assert not load.admit()
+    load.record(0.1, 0.05)
+    assert load.admit()
 
 
 async def test_each_ticks_work_is_set_against_its_own_time(bank):
@@ -134,7 +133,7 @@ def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank
     assert heard() == [True, True, False, False]
     calls.append(streams.get(("test", "newcomer")))
     calls[-1].write(voice.format, wire(voice)[:4000])
-    assert [heard()[2:] for _ in range(3)] == [[True, False, False], [True, True, False], [True, True, True]]
+    assert [heard()[2:] for _ in range(2)] == [[True, True, False], [True, True, True]]
 
 
 async def test_a_flood_is_cut_off_under_a_memory_cap_and_the_others_go_on(daemon, bank, client):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import soxr
 
 import speakerd
 from speakerd import Bank, SpeakerdError
@@ -191,3 +192,10 @@ def test_threads_share_a_bank(opened):
     voices = ["awb", "rms", "slt"] * 3
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(name, voices)) == voices
+
+
+def test_a_stream_through_a_resampler_returns_from_each_small_piece(bank):
+    voice, stream = synthetic("rms"), Bank(bank).stream(44100)
+    samples = soxr.resample(voice.samples, voice.rate, 44100)
+    heard = Heard(each for at in range(0, len(samples), 900) for each in stream.feed(samples[at : at + 900]))
+    assert set(heard.names) == {"rms"}

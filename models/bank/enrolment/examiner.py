@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from ....config.settings import FeedRules, Settings
+from ....dsp.clips import cut_speech
 from ....dsp.types import FRAMES_PER_SECOND, Floats
 from ...recognisers.interface import Voiceprints
 from ...recognisers.quality import FRAMES, is_wide
@@ -18,8 +19,11 @@ from .preparation import Prepared
 _MOST_EMBEDDED_S = 12  # as in a call
 
 
-def pooled(speech: Sequence[Prepared]) -> Floats:
-    return np.asarray(stacked([[each.statistics.sum(0) for each in speech]])[0])
+def _heard(speech: Sequence[Prepared], scorer: Scorer) -> Floats:
+    """Anew, since some recognisers' statistics depend on who is loaded."""
+    recogniser = scorer.recogniser
+    chunks = (cut_speech(each.frames[each.is_speech], recogniser.gate) for each in speech)
+    return np.asarray(stacked([[recogniser.statistics(each).sum(0) for each in chunks]])[0])
 
 
 class Examiner:
@@ -52,17 +56,14 @@ class Examiner:
         rows = np.concatenate([voiceprint[None], self.gallery.voiceprints[others.reference]])
         scorer = Scorer(self.model, Gallery([speaker], rows), self.settings)
         alone = Candidates([speaker], np.arange(1), np.arange(len(rows)), others.site)
-        return scorer.score([whole_query(pooled(speech), alone, self._embedding(speech))])[0]
+        return scorer.score([whole_query(_heard(speech, scorer), alone, self._embedding(speech))])[0]
 
     def score_others(self, speech: Sequence[Prepared], speaker: str, scorer: Scorer) -> ScoredSpeech | None:
         """Against everyone else. `scorer` has the gallery loaded, in which the speaker has a voiceprint."""
-        others, voiceprint, statistics = (
-            self._everyone.without(speaker),
-            self.voiceprint(speaker),
-            pooled(speech),
-        )
+        others, voiceprint = self._everyone.without(speaker), self.voiceprint(speaker)
         if voiceprint is None or not others.speakers:
             return None
+        statistics = _heard(speech, scorer)
         vector = voiceprint["embeddings"][int(is_wide(statistics))]
         frames = min(statistics[FRAMES], _MOST_EMBEDDED_S * FRAMES_PER_SECOND)
         return scorer.score(

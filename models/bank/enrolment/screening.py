@@ -9,8 +9,7 @@ from ....config.errors import RefusedError
 from ....dsp.types import FRAMES_PER_SECOND, Mask
 from ...recognisers.interface import Voiceprints
 from ...recognisers.quality import QUALITY
-from ...scoring.queries import stacked
-from .examiner import Examiner, pooled
+from .examiner import Examiner
 from .preparation import Prepared
 from .repeats import new_frames
 from .voices import Windows
@@ -92,7 +91,7 @@ class Screening:
         """Those that are another person's than the rest. The two likeliest divisions are tried."""
         if (count := len(speech)) < 2:
             return []
-        model, rows = self.examiner.model, stacked([[pooled([each])] for each in speech])
+        model, rows = self.examiner.model, np.array([each.statistics.sum(0) for each in speech])
         alike = model.recogniser.probe(rows).similarity_matrix()
         np.fill_diagonal(alike, np.nan)
         means = np.nanmean(alike, 1)

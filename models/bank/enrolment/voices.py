@@ -4,6 +4,7 @@ The speech is cut into windows of a second, and every two are compared. One voic
 similarities with no structure. Two give two blocks, which its leading eigenvector finds.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,14 @@ _TYPICAL_S = 25  # less speech shows more contrast by chance
 
 # The log-odds of two voices, as weights on a split's log contrast, its similarity across the sides, its
 # persistence and 1. Rounded from a logistic regression on the dev speakers, alone and in turns of 1.5 to 5 s.
-_GMM_ODDS, _NETWORK_ODDS = (5.5, -3.6, 1.8, 0.8), (7, 0, 2.5, 1.6)
-# The same words, said twice, also form blocks. The GMM's odds allow for that, and so temper the network's.
+_GMM_ODDS, _NETWORK_ODDS = (5.5, -3.6, 1.8, 0.8), (7, 0, 2.5, 2.2)
+# The same words, said twice, also form blocks. The GMM allows for that, so this share of its odds against
+# tempers the network's.
 _GMM_SHARE = 0.4
 
 
 class _Split(NamedTuple):
-    side: Mask
+    lesser: Mask  # the side with fewer windows
     odds: float
 
 
@@ -53,7 +55,7 @@ def _best_split(similarity: Floats, per_second: int, weights: tuple[float, ...])
         sign[per_second:] @ sign[:-per_second] / (sign @ sign),
         1,
     )
-    return _Split(side, float(np.dot(weights, terms)))
+    return _Split(side if side.mean() < 0.5 else ~side, math.sumprod(weights, map(float, terms)))
 
 
 class Windows:
@@ -84,16 +86,17 @@ class Windows:
         """Of the `usable` windows in `among`, those of the voice that says less, if there are two."""
         if among.sum() < _LEAST_CHUNKS:
             return None
-        split, side = _best_split(self._by_gmm[among][:, among], 2, _GMM_ODDS), np.zeros_like(among)
-        side[among], odds = split
+        split, lesser = _best_split(self._by_gmm[among][:, among], 2, _GMM_ODDS), np.zeros_like(among)
+        lesser[among], odds = split
         if self._by_network is not None and (heard := among[::2]).sum() >= _LEAST_CHUNKS // 2:
-            split, its_side = (
+            split, its_own = (
                 _best_split(self._by_network[heard][:, heard], 1, _NETWORK_ODDS),
                 np.zeros_like(heard),
             )
-            its_side[heard] = split.side
-            side, odds = its_side.repeat(2)[: len(among)], split.odds + _GMM_SHARE * odds
-        return None if odds <= 0 else among & (side if side[among].mean() < 0.5 else ~side)
+            its_own[heard] = split.lesser
+            lesser = (among & its_own.repeat(2)[: len(among)]) | (lesser & (odds > 0))
+            odds = split.odds + odds * (1 if odds > 0 else _GMM_SHARE)
+        return lesser if odds > 0 else None
 
     def frames_without(self, windows: Mask) -> Mask:
         return ~np.isin(self._chunk_of_frame, [self.usable[windows], self.usable[windows] + 1])

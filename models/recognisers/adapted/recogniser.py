@@ -23,7 +23,7 @@ from .statistics import Extractor
 from .supervector import Embedded, EnrolledVectors, Precision, Reference, Space, unit
 
 # In a large bank, the sketches pick this many speakers, among whom the sign bits pick the shortlist.
-_SKETCH_KEEPS = 500
+_SKETCH_KEEPS = 800
 # The dev speakers' squared distance from the usual mix of sounds is about the first of these, plus the second
 # over their frames of speech.
 _USUAL_DISTANCE, _CHANCE_DISTANCE_FRAMES = 0.075, 30
@@ -114,7 +114,7 @@ class _Probe(Probe):
 
     def reference(self, row: int) -> Reference:
         band = self._wide if self._wide.inside[row] else self._narrow
-        return band.embedded.reference(band.rows[row])
+        return band.embedded.reference(int(band.rows[row]))
 
     def similarity_to(self, rows: Ints, references: Sequence[Reference]) -> Floats:
         similarity, wide = np.full(len(rows), np.nan, np.float32), self._wide.inside[rows]

@@ -43,6 +43,13 @@ def _signs(vectors: Floats) -> np.ndarray:
     return np.packbits(bits, 1).view("<u8")
 
 
+def store_vector(voiceprint: np.ndarray, vector: Floats) -> None:
+    """Into one band's part of a voiceprint, exactly and in the rough forms that a search uses."""
+    voiceprint["scale"], voiceprint["length"] = (scale := np.abs(vector).max() / 127), np.linalg.norm(vector)
+    voiceprint["sketch"], voiceprint["signs"] = _sketch(vector[None])[0], _signs(vector[None])[0]
+    voiceprint["vector"] = np.rint(vector / scale)
+
+
 def supervectors(sums: Floats, covariance: Floats, whitening: Floats) -> Floats:
     """[rows, Gaussians × dims + covariance]: each Gaussian's mean adapted to the speech, then the covariance.
 
@@ -106,10 +113,11 @@ class Space:
         length = np.sqrt(compensated @ vector)
         compensated /= length
         cosines = np.sort(self._clips @ compensated / self.cohort_lengths)
-        impostors, scale = cosines[len(cosines) // 2 :], np.abs(compensated).max() / 127
-        numbers = (impostors.mean(), impostors.std(), scale, np.linalg.norm(compensated))
-        forms = (_sketch(compensated[None])[0], _signs(compensated[None])[0], np.rint(compensated / scale))
-        return np.array((*numbers, self._ambience(nuisance / length), *forms), self.voiceprint_layout)
+        impostors, voiceprint = cosines[len(cosines) // 2 :], np.zeros((), self.voiceprint_layout)
+        voiceprint["cohort_mean"], voiceprint["cohort_std"] = impostors.mean(), impostors.std()
+        voiceprint["ambience"] = self._ambience(nuisance / length)
+        store_vector(voiceprint, compensated)
+        return voiceprint
 
     def embed(self, vectors: Floats) -> Embedded:
         projected = self._projection.products(vectors)
@@ -145,7 +153,7 @@ class EnrolledVectors:
 
 
 def _normalised(products: Floats, first: Floats, second: Floats) -> Floats:
-    """From products after NAP to AS-normalised cosines. Each side gives its length, cohort mean and deviation."""
+    """From products after NAP to AS-normalised cosines. A side is its length, cohort mean and deviation."""
     return np.asarray((2 * products / (first[0] * second[0]) - first[1] - second[1]) / (first[2] + second[2]))
 
 

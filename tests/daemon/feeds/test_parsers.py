@@ -18,6 +18,7 @@ from speakerd.config.settings import Settings
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
 from speakerd.daemon.feeds import audiosocket, freeswitch, twilio, wyoming
 from speakerd.daemon.feeds.native import NativeFeed
+from speakerd.daemon.feeds.wav import write_wav
 from speakerd.daemon.mqtt import packets
 from speakerd.daemon.service import load_engine
 from speakerd.daemon.streams import Streams
@@ -25,9 +26,11 @@ from speakerd.daemon.tick import Ticker
 from speakerd.dsp.audio.files import Recording
 from speakerd.evaluation.datasets import read_trials
 from speakerd.models.scoring.model import RECOGNISERS
+from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.files import recognise
 from support import wire
 from support.speech import by_phone, excerpt, synthetic
+from support.wire import wav_bytes
 
 
 def damaged(sample, count=400):
@@ -208,3 +211,14 @@ def test_extreme_audio_gives_no_nan(bank, recogniser):
         assert json.dumps(asdict(report.recognition()), allow_nan=False)
         assert json.dumps(vars(report.verification), allow_nan=False)
         assert to_json(report.verification)
+
+
+def test_wavs_of_one_size_are_not_taken_for_each_other(scorer):
+    streams, samples = Streams(Engine(scorer), Settings(), lambda _: None), np.linspace(-0.5, 0.5, 320)
+    plain = wav_bytes(samples, 8000)
+    shorter = wav_bytes(samples[:-8], 8000)
+    tagged = plain[:36] + shorter[36:] + b"LIST" + (8).to_bytes(4, "little") + b"INFOabcd"
+    for payload in (plain, plain, tagged, tagged, plain):
+        write_wav(streams, ("feed", "call"), payload)
+    (audio,) = streams.live["feed", "call"].inbox.events
+    assert (len(tagged), audio.data) == (len(plain), plain[44:] * 2 + shorter[44:] * 2 + plain[44:])

@@ -88,8 +88,8 @@ async def test_a_recogniser_fault_does_not_block_the_transcript(
         bank=real_bank, broker=broker.url, wyoming={"hall": {"listen": port, "upstream": speech_to_text[0]}}
     )
     engine, stop = load_engine(settings), asyncio.Event()
-    engine.scorer.recogniser.statistics = lambda _: 1 / 0
     service = Service(settings, engine)
+    engine.scorer.recogniser.statistics = lambda _: 1 / 0
     serving = asyncio.create_task(service.serve(stop))
     await service.ready.wait()
     assert (await dictate(port, people.says("ann")))[1] == "turn on the light"

@@ -51,7 +51,7 @@ class Call:
             self._position += 25
             self.decider.pass_time(self._position)
             self.decider.add_speech(25, self._position - 25, self._position)
-            if self.decider.is_due(ends_turn=(is_last := ends_turn and not left)):
+            if self.decider.is_due(is_forced=(is_last := ends_turn and not left)):
                 self.decider.decide(self._answer(self.decider.query(lambda _: [])), ends_turn=is_last)
         return self
 

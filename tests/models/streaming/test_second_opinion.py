@@ -163,7 +163,7 @@ async def test_the_daemon_uses_it(daemon, bank, client, neural_model):
 
 def test_no_stream_is_let_in_while_the_network_has_a_long_queue():
     load = Load()
-    load.record(0.1, 0.01, 1, waited_s=1.5)
+    load.record(0.1, 0.01, waited_s=1.5)
     assert not load.admit()
-    load.record(0.1, 0.01, 1, waited_s=0.1)
+    load.record(0.1, 0.01, waited_s=0.1)
     assert load.admit()

@@ -1,0 +1,40 @@
+"""Finds what a new call costs on this machine, with this model and this bank, before any has come."""
+
+import time
+
+import soundfile
+
+from ..dsp.audio.pcm import AudioFormat
+from ..dsp.degrade import telephone
+from ..dsp.types import NARROW_RATE
+from ..models.parallel import CORES
+from ..models.scoring.neural_model import VOICES
+from ..models.streaming.engine import Engine
+from ..models.streaming.session import Session
+from .load import Load
+
+_OPENING_S = 4
+_CALLS, _CALLS_WITH_NETWORK = 16, 2  # enough to show what a batch saves, and to be over at once
+# Calls that will soon need only spot checks may ask for more than the core has, and catch up later.
+_RUSH, _STEADY = 1.5, 0.95
+
+
+def rehearse(engine: Engine) -> Load:
+    scorer, source = engine.scorer, AudioFormat("mulaw", NARROW_RATE)
+    samples, rate = soundfile.read(VOICES / "rms-call.opus", dtype="float32", frames=48_000 * _OPENING_S)
+    audio, embedder = (
+        source.encode(telephone(samples, rate)[: _OPENING_S * NARROW_RATE]),
+        scorer.model.embedder,
+    )
+
+    def play(calls: int) -> float:
+        sessions = [Session(("rehearsal", "call"), scorer, lambda _: None) for _ in range(calls)]
+        for each in sessions:
+            each.inbox.write(source, audio)
+        began = time.process_time()
+        Engine(scorer).advance(sessions)
+        return (time.process_time() - began) / calls / _OPENING_S
+
+    play(1)  # the first pays for what is loaded only when it is needed
+    cost = play(_CALLS_WITH_NETWORK) / CORES if embedder else play(_CALLS)
+    return Load(cost, _RUSH if scorer.settings.spot_checks and scorer.settings.gmm == "adapted" else _STEADY)
