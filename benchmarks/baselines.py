@@ -42,7 +42,7 @@ async def _plain_build(audio: bytes, broker: Broker) -> float:
     return (time.process_time() - began) / len(frames)
 
 
-def _kaldi_features(material: Material) -> float:
+def kaldi_features(material: Material) -> float:
     """At its usual 10 ms shift, given 20 ms a call."""
     options = kaldi.MfccOptions()
     options.frame_opts.samp_freq, options.frame_opts.dither = 8000, 0
@@ -60,9 +60,5 @@ def _kaldi_features(material: Material) -> float:
 
 def run(material: Material) -> None:
     with mosquitto(material.folder) as broker, on_core(0):
-        costs = {
-            "the plain build": asyncio.run(_plain_build(material.calls[0][1], broker)),
-            "kaldi-native-fbank's online MFCC alone": _kaldi_features(material),
-        }
-    for name, seconds in costs.items():
-        report(name, f"{seconds * 1e6:.1f} µs a frame")
+        seconds = asyncio.run(_plain_build(material.calls[0][1], broker))
+    report("the plain build", f"{seconds * 1e6:.1f} µs a frame")

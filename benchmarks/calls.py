@@ -6,7 +6,7 @@ import resource
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,12 @@ import numpy as np
 from speakerd.config.messages import Claim, to_json
 from speakerd.daemon.mqtt import packets
 from speakerd.daemon.mqtt.embedded import free_port
-from speakerd.evaluation.charts import TRUE, drawing
 from speakerd.models.streaming.files import recognise
 
 from .material import Material, report
 from .rig import connection, daemon, mosquitto, stolen_s, subscriber, wait_for
 from .wires import MQTT, MQTT_100_MS, Wire
 
-_OVERLOAD = 2800
 _LOOK_AHEAD_FRAMES = 5  # a decision on the audio up to end_s is settled by the 100 ms after it
 
 type Line = tuple[str, Callable[[bytes], Any] | None]  # the stream's id, and how to send on it if not by MQTT
@@ -32,6 +30,7 @@ class Outcome:
     calls: int
     whole: int  # calls whose final verification is that of their audio as a file
     refused: int
+    dropped: int  # of those, after they had been let in
     cpu: float
     stolen: float  # the share of the time that a virtual machine lost to its host
     latencies_ms: np.ndarray
@@ -41,7 +40,7 @@ class Outcome:
         median, worst = np.percentile(self.latencies_ms, [50, 99])
         latency = f"median {median:.0f} ms, p99 {worst:.0f} ms"
         cost = f"{self.cpu:.0%} of a core ({self.stolen:.1%} stolen)"
-        return f"{self.whole} whole, {self.refused} refused, {cost}, {latency}"
+        return f"{self.whole} whole, {self.refused} refused ({self.dropped} in mid-call), {cost}, {latency}"
 
 
 def _line(wire: Wire, index: int, port: int, stack: contextlib.ExitStack) -> Line:
@@ -120,6 +119,7 @@ def place_calls(
 
     numbers = {name: at for at, (name, _) in enumerate(lines)}
     refused = {message["stream"] for _, message in heard if message.get("state") == "refused"}
+    dropped = sum(message.get("state") == "started" and message["stream"] in refused for _, message in heard)
     whole, latencies = 0, []
     for came_at, message in heard:
         at = numbers[message["stream"]]
@@ -129,25 +129,17 @@ def place_calls(
         elif "claim" in message and message["final"]:
             wanted = expected[at % callers]
             whole += (message["decision"], message["speech_s"]) == (wanted.decision, wanted.speech_s)
-    cpu = (cpu_s[call_ticks] - cpu_s[ramp_ticks]) / (call_ticks - ramp_ticks) * 50
-    return Outcome(count, whole, len(refused), cpu, stolen, np.array(latencies), megabytes)
+    cpu = abs(cpu_s[call_ticks] - cpu_s[ramp_ticks]) / abs(call_ticks - ramp_ticks) * 50
+    return Outcome(count, whole, len(refused), dropped, cpu, stolen, np.array(latencies), megabytes)
 
 
 def run(material: Material) -> None:
-    outcomes = []
-    for count in (10, 100, 500, 750, 1000):
-        outcomes.append(place_calls(material, count))
-        report(f"{count} MQTT calls, 100 speakers", str(outcomes[-1]))
-    # Overload comes in longer messages, since the broker's core cannot relay twice as many short ones.
-    for count in (1000, _OVERLOAD):
-        report(f"{count} MQTT calls in 100 ms messages", str(place_calls(material, count, wire=MQTT_100_MS)))
-    report(
-        "300 MQTT calls, 30 speakers, multicondition", str(place_calls(material, 300, 30, "multicondition"))
-    )
-    with drawing(5.5, 3, material.folder / "latency.png") as figure:
-        axes, held = figure.subplots(), [each for each in outcomes if not each.refused]
-        for percentile, style in ((99, "o-"), (50, "o:")):
-            latencies = [np.percentile(each.latencies_ms, percentile) for each in held]
-            axes.plot([each.calls for each in held], latencies, style, color=TRUE, label=f"p{percentile}")
-        axes.set(xlabel="calls on one core", ylabel="settling frame to subscriber, ms", ylim=(0, None))
-        axes.legend(frameon=False)
+    short, long = replace(material, call_s=20), replace(material, call_s=60)
+    for count in (10, 100, 1000, 1000, 1000):
+        report(f"{count} calls of 20 s, in 20 ms messages", str(place_calls(short, count)))
+    # From here in longer messages, since the broker's core cannot relay more short ones.
+    for count in (2000, 4000):
+        report(f"a burst of {count} calls of 20 s", str(place_calls(short, count, wire=MQTT_100_MS)))
+    for _ in range(3):
+        outcome = place_calls(long, 2000, wire=MQTT_100_MS, ramp_s=40)
+        report("2000 calls of 60 s, begun over 40 s", f"{outcome}, {outcome.megabytes:.0f} MB")

@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -10,20 +11,18 @@ import numpy as np
 
 from speakerd.config.messages import Claim, Message, to_json
 from speakerd.dsp.degrade import telephone
-from speakerd.dsp.types import BLOCK_FRAMES, CHUNK_FRAMES, FRAMES_PER_SECOND, WIDE_RATE
-from speakerd.models.recognisers.adapted.enhancer import STEPS
-from speakerd.models.recognisers.adapted.recogniser import Adapted
-from speakerd.models.recognisers.adapted.statistics import NARROW_DIMS, WIDE_DIMS
+from speakerd.dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND, WIDE_RATE
 from speakerd.models.scoring.queries import whole_query
 from speakerd.models.streaming.engine import Engine
 from speakerd.models.streaming.inbox import End
 from speakerd.models.streaming.session import Session
 from speakerd.models.training.corpus import read_audio
 
+from .baselines import kaldi_features
 from .material import MULAW, Material, on_core, report
 
 _BLOCK_BYTES = BLOCK_FRAMES * 160
-_STREAMS = 256
+_STREAMS = 1000
 
 
 def _encode(message: Message) -> None:
@@ -57,47 +56,6 @@ def play(
     return (time.process_time() - began) / streams / material.call_s / FRAMES_PER_SECOND * 1e6
 
 
-def _gflops() -> float:
-    left, right, times = np.ones((2048, 512), np.float32), np.ones((512, 512), np.float32), []
-    for _ in range(30):
-        began = time.perf_counter()
-        left @ right
-        times.append(time.perf_counter() - began)
-    return 2 * left.size * 512 / min(times) / 1e9
-
-
-def _flops_a_frame(material: Material) -> float:
-    """Of the matrix products, for the chunks and rows that these calls really give."""
-    engine = material.engine(100)
-    adapted = engine.scorer.recogniser
-    assert isinstance(adapted, Adapted)
-    counts, statistics, probe = {"chunks": 0, "rows": 0}, adapted.statistics, adapted.probe
-
-    def counting(name: str, method: Callable[[Any], Any], size: Callable[[Any], int]) -> Callable[[Any], Any]:
-        def counted(batch: Any) -> Any:
-            counts[name] += size(batch)
-            return method(batch)
-
-        return counted
-
-    vars(adapted).update(
-        statistics=counting("chunks", statistics, lambda c: len(c.weights)),
-        probe=counting("rows", probe, len),
-    )
-    play(material, engine, streams := len(material.calls))
-    space, gaussians = adapted.narrow, len(adapted.narrow.whitening)
-    networks = (adapted.gate.blocks, adapted.gate.chunks, adapted.extractor.network)
-    blocks, chunks, enhancer = (sum(weights.size for weights, _ in each.layers) for each in networks)
-    frame = 161 * 73 + 80 * 64 + blocks / BLOCK_FRAMES
-    moments = gaussians * (1 + WIDE_DIMS + NARROW_DIMS) + 2 * NARROW_DIMS**2
-    chunk = chunks + STEPS * enhancer + CHUNK_FRAMES * moments
-    row = space.whitening.size + space.nuisance.size + space.cohort_axes.size + 100 * space.centre.size
-    return 2 * (
-        frame
-        + (counts["chunks"] * chunk + counts["rows"] * row) / streams / material.call_s / FRAMES_PER_SECOND
-    )
-
-
 def _kilobytes_a_call(material: Material) -> tuple[float, float]:
     engine = material.engine(100)
     play(material, engine, 2)
@@ -125,24 +83,22 @@ def _lost_by_search(material: Material) -> str:
 
 
 def run(material: Material) -> None:
+    material = replace(material, call_s=60)
     with on_core(0):
         cases = [
             ("adapted", 100, _STREAMS),
-            ("adapted", 100, 1000),
+            ("adapted", 100, 100),
             ("adapted", 10_000, _STREAMS),
             ("adapted", 100, 1),
         ]
         for recogniser, speakers, streams in (
             *cases,
-            ("multicondition", 30, _STREAMS),
-            ("sphericity", 30, _STREAMS),
+            ("multicondition", 30, 100),
+            ("sphericity", 30, 100),
         ):
             engine = material.engine(speakers, recogniser)
-            cost = min(play(material, engine, streams) for _ in range(4 if streams < 1000 else 2))
+            cost = min(play(material, engine, streams) for _ in range(3 if streams < 1000 else 1))
             report(f"{recogniser}, {speakers} speakers, {streams} streams", f"{cost:.1f} µs a frame")
-        rate, flops = _gflops(), _flops_a_frame(material)
-        report(
-            f"the limit: {flops / 1e3:.0f} kFLOP a frame at {rate:.0f} GFLOP/s",
-            f"{flops / rate / 1e3:.1f} µs a frame",
-        )
+        report("kaldi-native-fbank's online MFCC alone", f"{kaldi_features(material) * 1e6:.1f} µs a frame")
+        report("true speakers whom the search of 10,000 loses", _lost_by_search(material))
         report("memory a call", "{:.0f} KB, and {:.0f} KB at the peak".format(*_kilobytes_a_call(material)))

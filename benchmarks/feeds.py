@@ -5,6 +5,7 @@ import socket
 import statistics
 import threading
 import time
+from dataclasses import replace
 
 from wyoming.asr import Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -60,11 +61,14 @@ def _wyoming(material: Material) -> None:
 
 def run(material: Material) -> None:
     for wire, count in (
-        (wires.RTP, 500),
-        (wires.AUDIOSOCKET, 500),
-        (wires.TWILIO, 500),
-        (wires.FREESWITCH, 500),
-        (wires.HERMES, 100),
+        (wires.RTP, 700),
+        (wires.AUDIOSOCKET, 700),
+        (wires.TWILIO, 700),
+        (wires.FREESWITCH, 700),
+        (wires.HERMES, 300),
     ):
-        report(f"{count} {wire.feed} calls, 100 speakers", str(place_calls(material, count, wire=wire)))
+        report(
+            f"{count} {wire.feed} calls, 100 speakers",
+            str(place_calls(replace(material, call_s=20), count, wire=wire)),
+        )
     _wyoming(material)

@@ -42,5 +42,5 @@ def run(material: Material) -> None:
     few = place_calls(replace(material, call_s=20), 10, recogniser="fused")
     report("10 calls of 20 s", f"{few}, {few.megabytes:.0f} MB")
     for count in (300, 400):
-        outcome = place_calls(material, count, recogniser="fused", wire=MQTT_100_MS, ramp_s=40)
-        report(f"{count} calls of 60 s, begun over 40 s", str(outcome))
+        outcome = place_calls(material, count, recogniser="fused", wire=MQTT_100_MS, ramp_s=59)
+        report(f"{count} calls of 60 s, begun over a minute", str(outcome))

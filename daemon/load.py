@@ -8,7 +8,7 @@ import math
 
 _MEMORY_S = 1.0
 _SHOWING_S = 1.5  # the time constant with which a new call's cost comes to show in the share
-_BEHIND_S = 0.25  # a lag this long means that audio comes faster than it goes
+_BEHIND_S = 0.6  # a lag this long means that audio comes faster than it goes
 _LONGEST_QUEUE_S = 1.0  # for the neural model
 _SHORTEST_TICK_S, _LONGEST_TICK_S = 0.015, 0.06
 
@@ -19,15 +19,14 @@ class Load:
         self.lag_s = 0.0  # the longest that audio has waited
         self._opening_share, self._limit, self._promised = opening_share, limit, 0.0
         self._elapsed_s, self._busy_s = _MEMORY_S, 0.0
-        self._was_done, self._waited_s = True, 0.0
+        self._waited_s = 0.0
 
-    def record(self, elapsed_s: float, busy_s: float, *, is_done: bool = True, waited_s: float = 0) -> None:
-        """One tick, which `is_done` if it came to every stream. `waited_s` is the neural model's queue."""
+    def record(self, elapsed_s: float, busy_s: float, *, lag_s: float = 0, waited_s: float = 0) -> None:
+        """One tick. Audio has waited `lag_s` for the engine, and `waited_s` for the neural model."""
         kept = math.exp(-elapsed_s / _MEMORY_S)
         self._elapsed_s, self._busy_s = self._elapsed_s * kept + elapsed_s, self._busy_s * kept + busy_s
         self._promised *= math.exp(-elapsed_s / _SHOWING_S)
-        self.lag_s, self._was_done = elapsed_s + (0 if self._was_done else self.lag_s), is_done
-        self._waited_s = waited_s
+        self.lag_s, self._waited_s = lag_s, waited_s
 
     @property
     def share(self) -> float:
@@ -39,7 +38,7 @@ class Load:
         return min(max(_LONGEST_TICK_S * (self.share - 0.1) / 0.4, _SHORTEST_TICK_S), _LONGEST_TICK_S)
 
     def admit(self) -> bool:
-        is_behind = (self.lag_s > _BEHIND_S and not self._was_done) or self._waited_s > _LONGEST_QUEUE_S
+        is_behind = self.lag_s > _BEHIND_S or self._waited_s > _LONGEST_QUEUE_S
         if is_behind or self.share + self._promised > self._limit:
             return False
         self._promised += self._opening_share

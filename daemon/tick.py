@@ -6,10 +6,12 @@ import logging
 import time
 from collections.abc import Sequence
 from itertools import batched
+from statistics import median
 
 from ..models.decisions.presence import LONGEST_PIECE_S
 from ..models.parallel import CORES
 from ..models.streaming.inbox import Break
+from ..models.streaming.session import Session
 from .notify import Notifier
 from .stream import Stream
 from .streams import Streams
@@ -22,8 +24,9 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 # These were set by the load benchmarks.
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
-_SHIFT_STREAMS = 192  # the most in one batch
-_LONGEST_WORK_S = 0.08  # then the newest streams are put off, so that the others keep their latency
+_MOST_FAST_SENDERS = 64  # if more are behind, it is the core that is slow
+_SHIFT_STREAMS = 320  # the most in one batch
+_LONGEST_WORK_S = 0.08  # then the feeds get their turn
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
@@ -34,7 +37,8 @@ class Ticker:
     def __init__(self, streams: Streams) -> None:
         self._streams, self._engine, self._settings = streams, streams.engine, streams.settings
         self._backlog: list[Stream] = []
-        self._put_off: set[Stream] = set()
+        self._waiting_since: dict[Stream, float] = {}  # those that the last tick did not come to
+        self._lag_s = 0.0
         self.ticked_at = time.monotonic()
 
     @property
@@ -79,7 +83,7 @@ class Ticker:
             )
             # The neural model's workers use every core, and the tick only one.
             busy_s = max(busy_s, min((time.thread_time() - cpu_s + network_s) / CORES, ended - before))
-            load.record(ended - before, busy_s, is_done=not self._put_off, waited_s=self._review_wait_s())
+            load.record(ended - before, busy_s, lag_s=self._lag_s, waited_s=self._review_wait_s())
             cpu_s = time.thread_time()
             notifier.feed_watchdog()
 
@@ -153,21 +157,28 @@ class Ticker:
                 stream.put(Break())
 
     def _work(self, active: Sequence[Stream]) -> None:
-        """The oldest first, but fast senders last."""
-        deadline, put_off = time.monotonic() + _LONGEST_WORK_S, set[Stream]()
-        in_order = sorted(active, key=lambda each: each.session.is_behind)
-        shifts = -(-len(in_order) // _SHIFT_STREAMS)
-        for at, shift in enumerate(batched(in_order, -(-len(in_order) // (shifts or 1)) or 1, strict=False)):
-            if at and time.monotonic() > deadline:
-                put_off.update(shift)
-            else:
-                self._engine.step([each.session for each in shift], _FAIR_BLOCKS, patient=True)
-        self._put_off = put_off
-        self._catch_up(active)
-
-    def _catch_up(self, active: Sequence[Stream]) -> None:
-        """Senders that are faster than real time, those with the least waiting first."""
+        """Those that have waited longest first, so that a full core delays all alike."""
+        began, engine = time.monotonic(), self._engine
+        waiting = {each: since for each, since in self._waiting_since.items() if each.session.has_work}
+        waiting |= {each: began for each in active if each not in waiting}
+        shifts = -(-len(waiting) // _SHIFT_STREAMS)
+        for at, shift in enumerate(
+            batched(list(waiting), -(-len(waiting) // (shifts or 1)) or 1, strict=False)
+        ):
+            if at and time.monotonic() > began + _LONGEST_WORK_S:
+                break
+            engine.step([each.session for each in shift], _FAIR_BLOCKS, patient=True)
+            for each in shift:
+                del waiting[each]
         behind = [stream.session for stream in active if stream.session.is_behind]
+        self._waiting_since, self._lag_s = waiting, time.monotonic() - next(iter(waiting.values()), began)
+        if len(behind) > _MOST_FAST_SENDERS:
+            self._lag_s = max(self._lag_s, median(each.backlog_s for each in behind))
+        elif not waiting:
+            self._catch_up(behind)
+
+    def _catch_up(self, behind: list[Session]) -> None:
+        """Senders that are faster than real time, those with the least waiting first."""
         deadline = time.monotonic() + _BACKLOG_S
         while behind and time.monotonic() < deadline:
             behind.sort(key=lambda session: session.backlog_s)

@@ -32,7 +32,7 @@ _CODES = {law: _nearest_codes(levels) for law, levels in _LEVELS.items()}
 
 
 def decode(codes: bytes | bytearray, law: Law) -> Floats:
-    return _LEVELS[law].take(np.frombuffer(codes, np.uint8))
+    return _LEVELS[law].take(np.frombuffer(codes, np.uint8), mode="wrap")
 
 
 def encode(samples: Floats, law: Law) -> bytes:

@@ -7,6 +7,7 @@ voice. A kept result can only confirm a decision: anything else is heard and sco
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from ...dsp.types import FRAMES_PER_SECOND
 from ..scoring.queries import Reference, ScoredSpeech
@@ -14,14 +15,18 @@ from .thresholds import accept_rate, is_beyond_doubt, is_enough, is_nobody
 
 # These trade cost against the time that a takeover goes unnoticed, and were chosen on the dev speakers.
 SPOT_FRAMES = FRAMES_PER_SECOND  # are heard, at the end of each period
-PERIOD_FRAMES = 175
+PERIOD_FRAMES, PERIOD_WITH_NETWORK_FRAMES = 200, 175  # the network takes longer to give up a voice
 _USUAL_LLR, _MOST_DOUBT = {False: 2.5, True: 4.0}, 2.5  # of a spot check, by whether the voice has a leader
+_FAILING_DOUBT = 5.0  # with less, the next second is checked too before everything is heard
 _SETTLING_LLR = 2.5  # that recent speech needs, for a voice to become known
 _LEADER_LLR, _LEADER_SHARE = 4.0, 0.8  # a speaker who scores so high has this much say in that
 _SURE_DECADES = 0.7  # past the threshold for an accept
 LONGEST_DOUBT_FRAMES = 12 * FRAMES_PER_SECOND  # after which more speech seldom changes a decision
 _MOST_GROWTH = 2  # even so, such a voice is scored again when it has grown by this factor
-NAMELESS_TURN_FRAMES = 3 * FRAMES_PER_SECOND  # a known voice's turn is heard this far, or until it is named
+# A known voice's turn is heard until it has a name, or this far. Its first turn is given longer.
+NAMELESS_FRAMES, FIRST_NAMELESS_FRAMES = 3 * FRAMES_PER_SECOND, 7 * FRAMES_PER_SECOND
+
+type Outcome = Literal["passed", "unclear", "failed"]
 
 
 @dataclass(slots=True)
@@ -37,11 +42,24 @@ class KnownVoice:
         at = recent.candidates.index.get(self.leader or "")
         return recent.same_voice_llr + (0 if at is None else _LEADER_SHARE * float(recent.scores.llr[at]))
 
-    def passes(self, recent: ScoredSpeech, *, is_spot: bool) -> bool:
+    def passes(self, recent: ScoredSpeech) -> bool:
+        return self._doubt_after(recent) < _MOST_DOUBT
+
+    def _doubt_after(self, recent: ScoredSpeech) -> float:
+        shortfall = _USUAL_LLR[self.leader is not None] - self.llr(recent)
+        return max(self.doubt + shortfall, 0) if is_enough(recent) else math.inf
+
+    def check(self, spot: ScoredSpeech) -> Outcome:
         """A run of weak spot checks fails as one bad one does, which catches a newcomer who sounds alike."""
-        doubt = max(self.doubt + _USUAL_LLR[self.leader is not None] - self.llr(recent), 0)
-        self.doubt = doubt if is_spot else self.doubt
-        return is_enough(recent) and doubt < _MOST_DOUBT
+        doubt, was_unclear = self._doubt_after(spot), self.doubt >= _MOST_DOUBT
+        self.doubt = min(doubt, _MOST_DOUBT)
+        return (
+            "passed"
+            if doubt < _MOST_DOUBT
+            else "failed"
+            if was_unclear or doubt > _FAILING_DOUBT
+            else "unclear"
+        )
 
     def is_borne_out(self, recent: ScoredSpeech) -> bool:
         """For speech that is part of the reference itself, and so must be beyond question."""

@@ -8,7 +8,17 @@ from ...config.settings import Settings
 from ...dsp.types import FRAMES_PER_SECOND
 from ..scoring.gallery import Candidates
 from ..scoring.queries import Answer, Parts, Query, ScoredSpeech, Segment
-from .attention import LONGEST_DOUBT_FRAMES, NAMELESS_TURN_FRAMES, PERIOD_FRAMES, KnownVoice, as_known
+from .attention import (
+    FIRST_NAMELESS_FRAMES,
+    LONGEST_DOUBT_FRAMES,
+    NAMELESS_FRAMES,
+    PERIOD_FRAMES,
+    PERIOD_WITH_NETWORK_FRAMES,
+    SPOT_FRAMES,
+    KnownVoice,
+    Outcome,
+    as_known,
+)
 from .identification import Identifier
 from .outbox import Outbox, Span
 from .presence import Lifetime
@@ -41,6 +51,9 @@ class Decider:
         self._false_name_rate, self._false_accept_rate = settings.false_name_rate, settings.false_accept_rate
         self._may_sample = settings.spot_checks
         self._known: KnownVoice | None = None
+        self._period_frames = PERIOD_WITH_NETWORK_FRAMES if settings.neural_file else PERIOD_FRAMES
+        self._is_unclear = False  # whether the last spot check was, so that the period is longer by one more
+        self._scored_turn: ScoredSpeech | None = None
         self._now = 0  # the stream's position
         self._decided_at = 0  # in frames of speech
         self._searched_frames = 0.0  # the turn's length when the bank was last searched
@@ -67,9 +80,8 @@ class Decider:
         tracker = self.tracker
         if not self.known or tracker.recent.frames or not tracker.turn.frames:
             return False
-        return (
-            not self._gives_names or self.identifier.has_name or tracker.turn.frames >= NAMELESS_TURN_FRAMES
-        )
+        enough = FIRST_NAMELESS_FRAMES if tracker.turn == tracker.voice else NAMELESS_FRAMES
+        return not self._gives_names or self.identifier.has_name or tracker.turn.frames >= enough
 
     @property
     def known(self) -> KnownVoice | None:
@@ -84,7 +96,11 @@ class Decider:
     @property
     def frames_wanted(self) -> int:
         """Nothing is decided or checked before this much more speech, unless the turn ends."""
-        return PERIOD_FRAMES if self.is_sampling else self._frames_to_decision
+        return (
+            self._period_frames + SPOT_FRAMES * self._is_unclear
+            if self.is_sampling
+            else self._frames_to_decision
+        )
 
     def is_due(self, *, is_forced: bool) -> bool:
         """Whether the speech so far ends at a decision point. A turn's end forces one."""
@@ -92,7 +108,7 @@ class Decider:
 
     def listen_closely(self) -> None:
         """Until the voice is known again."""
-        self._known = None
+        self._known, self._is_unclear = None, False
 
     def spot_query(self, statistics: Parts, frames: int) -> Query:
         assert self._known
@@ -107,11 +123,13 @@ class Decider:
             searches=False,
         )
 
-    def passes(self, recent: ScoredSpeech, *, is_spot: bool = False) -> bool:
-        """Whether speech that was compared with the known voice is that voice. If not, none is known."""
-        if not (self._known and self._known.passes(recent, is_spot=is_spot)):
+    def check(self, spot: ScoredSpeech) -> Outcome:
+        """After a failure, no voice is known."""
+        outcome = self._known.check(spot) if self._known else "failed"
+        self._is_unclear = outcome == "unclear"
+        if outcome == "failed":
             self.listen_closely()
-        return self._known is not None
+        return outcome
 
     def pass_over(self, frames: int, start: int, end: int, *, was_checked: bool) -> None:
         """Count speech as the known voice's. Only a turn's last words go unchecked."""
@@ -178,11 +196,10 @@ class Decider:
 
     def doubts(self, answer: Answer) -> bool:
         """Whether an answer that leans on the known voice must be asked for again, in full."""
-        return (
-            self.known is not None
-            and self.tracker.can_compare
-            and not self.passes(answer[self.tracker.recent])
-        )
+        known, tracker = self.known, self.tracker
+        if is_doubted := bool(known and tracker.can_compare and not known.passes(answer[tracker.recent])):
+            self.listen_closely()
+        return is_doubted
 
     def decide(self, answer: Answer, *, ends_turn: bool, may_relax: bool = True) -> DecisionPoint:
         """Unless `may_relax`, the voice does not become known here."""
@@ -228,7 +245,19 @@ class Decider:
         # A claim that is stricter than usual, or in doubt, gets all the speech that there is.
         is_open = self.verifier.is_open and tracker.voice.frames < LONGEST_DOUBT_FRAMES
         self._known = None if finding.is_new_turn or finding.is_new_voice or is_open else known
+        self._scored_turn = turn
         return DecisionPoint(turn, span, ends_turn, stretch)
+
+    def end_turn_as_it_stands(self) -> DecisionPoint | None:
+        """After speech that was passed over. None if the turn has no name, and so is to be scored again."""
+        known, turn, span = self.known, self._scored_turn, self.tracker.turn_span
+        if not (known and known.speech and turn) or (self._gives_names and not self.identifier.has_name):
+            return None
+        if self._gives_names:
+            self.identifier.end_at_settled()
+        self.verifier.extend(self.tracker.voice_span)
+        self.tracker.end_turn()
+        return DecisionPoint(turn, span, True, None)
 
     def _stretch(self, answer: Answer) -> tuple[int, ScoredSpeech] | None:
         tracker = self.tracker

@@ -70,7 +70,7 @@ class Identifier:
         self._settled = self._latest = (self._latest[0], span)
 
     def end_at_settled(self) -> None:
-        """End the turn where it was last settled, because the speech since then is someone else's."""
+        """End the turn where it was last settled. Any speech since then is someone else's."""
         self._tell(*self._settled, final=True)
 
     def restrict_to(self, known: Candidates) -> None:

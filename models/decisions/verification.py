@@ -63,6 +63,10 @@ class Verifier:
         if self._answer and self._answer.candidate not in known.index:
             self._answer = replace(self._answer, candidate=None)
 
+    def extend(self, span: Span) -> None:
+        """More speech has passed for the same voice."""
+        self._span = span
+
     def change_speaker(self, span: Span) -> None:
         self._span = span
         if self._is_accepted:

@@ -35,7 +35,7 @@ class Normalisation(NamedTuple):
     # Margins, which are added after the fit.
     kept: float = 0  # the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
     halfway: float = 0  # the floor starts at `alone`, and has come halfway down with this many others
-    unproven: float = 0  # the share of the prior at which the floor starts, above `alone`
+    unproven: float = 0  # where a channel may be shared, the floor starts higher by this share of the prior
 
     def shift(
         self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask, echo: Floats | float = 0
@@ -68,6 +68,6 @@ class Normalisation(NamedTuple):
         peers = is_reference.sum() - is_reference
         peers = peers + shares * ((shares @ is_reference)[:, None] - shares * is_reference - peers)
         fade = self.halfway**2 / (self.halfway**2 + peers**2 + 1e-9)
-        unproven = self.unproven * (1 + echo / 2) * np.minimum(prior, _WIDE_PRIOR)
+        unproven = self.unproven * (shares + echo / 2) * np.minimum(prior, _WIDE_PRIOR)
         least = self.floor + (self.alone + unproven - self.floor) * fade
         return np.asarray(np.maximum(shift, np.minimum(least, expected)), np.float32)

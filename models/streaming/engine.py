@@ -25,6 +25,7 @@ from .session import Session
 # These were set by timing: larger batches spill out of the cache.
 _BATCH_CHUNKS = 128
 _BATCH_QUERIES = 48
+_LEAST_WORTH_A_BATCH = 16  # streams
 _LEAST_SHARE = 20  # blocks of each stream at once: with few, more streams' decisions fall in one batch
 
 _ROUNDS = 8  # in one step. Each takes a stream past one event, so a flood of events cannot hold up the rest
@@ -62,20 +63,21 @@ class Engine:
     def step(self, sessions: Sequence[Session], most_blocks: int, *, patient: bool = False) -> None:
         """Work through each session's inbox, with up to so many blocks of audio between two events.
 
-        If `patient`, audio that cannot change a decision yet may be left to wait.
+        If `patient`, audio that cannot change a decision yet may be left to wait. So may the last few
+        streams' work in a large step, since it costs far less in the next step's batches.
         """
+        least = _LEAST_WORTH_A_BATCH if patient and len(sessions) > _BATCH_QUERIES else 1
         for _ in range(_ROUNDS):
             batch, chunks = list[Session](), 0
             for session in self._listen(sessions, most_blocks, patient):
                 batch.append(session)
                 if (chunks := chunks + len(session.cuts)) >= _BATCH_CHUNKS:
-                    self._decide(batch)
-                    batch, chunks = [], 0
-            self._decide(batch)
+                    batch, chunks = self._decide(batch, _LEAST_WORTH_A_BATCH), 0
+            self._decide(batch, least)
             sessions = [
-                each for each in sessions if each.inbox.is_ripe and not (each.is_behind or each.review)
+                each for each in sessions if each.inbox.is_ripe and not (each.is_behind or each.is_deciding)
             ]
-            if not sessions:
+            if len(sessions) < least:
                 break
 
     def advance(self, sessions: Sequence[Session], *, patient: bool = False) -> None:
@@ -130,8 +132,8 @@ class Engine:
         )
         return [(list(islice(rows, len(cuts))), mean) for (_, cuts), mean in zip(streams, means, strict=True)]
 
-    def _decide(self, sessions: Sequence[Session]) -> None:
-        # In rounds, since a decision may change what the stream hears next.
+    def _decide(self, sessions: list[Session], least: int = 1) -> list[Session]:
+        """In rounds, since a decision may change what a stream hears next. Gives those that are left."""
         while sessions:
             cuts: list[tuple[Session, StreamCuts]] = [
                 (each, (each.mean, each.cuts)) for each in sessions if each.cuts
@@ -139,7 +141,12 @@ class Engine:
             for (session, _), (rows, mean) in _together(self._statistics, cuts):
                 session.take_statistics(rows, mean)
             queries = [(each, query) for each in sessions if (query := _guarded(each, each.next_query))]
-            for batch in batched(queries, _BATCH_QUERIES, strict=False):
+            for batch in batched(
+                queries, -(-len(queries) // (len(queries) // _BATCH_QUERIES or 1)) or 1, strict=False
+            ):
                 for (session, _), answer in _together(self.scorer.answer, batch):
                     _guarded(session, session.take_answer, answer)
-            sessions = [each for each in sessions if each.is_deciding and not each.review]
+            sessions = [each for each in sessions if not each.review and _guarded(each, each.prepare)]
+            if len(sessions) < least:
+                break
+        return sessions

@@ -94,11 +94,8 @@ class Consultation:
             and not self._embedding(tracker.positions[tracker.turn])
         ):
             self._turn_llrs[tracker.recent.start] = known.llr(answer[tracker.recent])
-            voice, is_confirmed = (
-                self._embedding(tracker.positions[tracker.voice]),
-                known.leader == self._confirmed,
-            )
-            if voice and known.leader and is_confirmed and sum(self._turn_llrs.values()) > _LENDING_LLR:
+            voice = self._embedding(tracker.positions[tracker.voice])
+            if voice and known.leader and sum(self._turn_llrs.values()) > _LENDING_LLR:
                 self._lent = (tracker.turn.start, voice)
                 return True
         return bool(before and not known and before[0] == tracker.turn.start)

@@ -240,6 +240,8 @@ class Session:
             self.cuts, self._spot = heard, _SpotCheck(cuts)
         else:
             self._pass_over(_SpotCheck(cuts))
+            if not self._due:
+                self._plan()
 
     # From cuts to decisions.
 
@@ -256,30 +258,36 @@ class Session:
             self._chunks.extend(heard)
             self._front_end.mean = mean
 
-    def next_query(self) -> Query | None:
-        """Add up the chunks as far as the next decision point, and say what must be scored there.
+    def prepare(self) -> bool:
+        """Add up the chunks as far as the next decision point. Tells whether there is more to do."""
+        while self._chunks and not (self._due or self._is_claim_due):
+            self._add(*self._chunks.popleft())
+        if self.is_deciding and not self._has_task:
+            self._plan()
+        if self.is_deciding and not self._has_task:
+            self._keep_time()
+            self._complete_ending()
+            self.is_deciding = False
+            self._rest()
+        return self.is_deciding
 
-        None also when more `cuts` must be heard first.
-        """
+    @property
+    def _has_task(self) -> bool:
+        return bool(self._due or self._is_claim_due or self._spot or self.cuts)
+
+    def next_query(self) -> Query | None:
+        """What must be scored now. None also when more `cuts` must be heard first."""
         if (review := self.review) and self._consultation:
             if not review.done():
                 return None
             self.review = None
             self._consultation.take(review.result())
-        while self._chunks and not (self._due or self._is_claim_due):
-            self._add(*self._chunks.popleft())
-        if not (self._due or self._is_claim_due or self._spot or self.cuts):
-            self._plan()
+        if not self.prepare():
+            return None
         if self._due or self._is_claim_due:
             return self._decision_query()
-        if self.cuts:
-            return None
-        if spot := self._spot:
+        if (spot := self._spot) and not self.cuts:
             return self.decider.spot_query([row for _, row in spot.heard], SPOT_FRAMES)
-        self._keep_time()
-        self._complete_ending()
-        self.is_deciding = False
-        self._rest()
         return None
 
     def _decision_query(self) -> Query:
@@ -324,14 +332,17 @@ class Session:
         self._front_end.mean = spot.mean or (self.mean.into_next_turn() if last.ends_turn else self.mean)
         if self._waveform:
             self._waveform.advance(last.end)
-        if last.ends_turn:
+        if last.ends_turn and (point := self.decider.end_turn_as_it_stands()):
+            self.on_decision(point)
+        elif last.ends_turn:
             self._due = last
 
     def _take_spot_check(self, spot: _SpotCheck, answer: Answer) -> None:
         self._spot = None
-        if self.decider.passes(*answer.values(), is_spot=True):
+        if (outcome := self.decider.check(*answer.values())) == "passed":
             self._pass_over(spot)
-        else:
+        elif outcome == "failed" or spot.period[-1].ends_turn:
+            self.decider.listen_closely()
             self._must_hear, self._is_forced = spot.period[-1], True
 
     def take_answer(self, answer: Answer) -> None:

@@ -99,8 +99,7 @@ def test_calls_are_let_in_by_what_they_will_cost_and_not_while_the_core_is_behin
     assert sum(load.admit() for _ in range(500)) == 31
     for _ in range(200):
         load.record(0.1, 0.05)
-    for _ in range(3):
-        load.record(0.1, 0.1, is_done=False)
+    load.record(0.1, 0.1, lag_s=1)
     assert not load.admit()
     load.record(0.1, 0.05)
     assert load.admit()

@@ -6,6 +6,7 @@ from ....dsp.types import Floats
 
 _SLAB = 128  # numbers of each vector at once: products this small skip BLAS's repacking
 _LANES = 16
+_MOST_IN_SLABS = 24  # vectors; for more, that repacking pays
 
 
 def products(few: Floats, many: Floats) -> Floats:
@@ -24,6 +25,8 @@ class Packed:
 
     def products(self, few: Floats) -> Floats:
         """[few, many]."""
+        if not 1 < len(few) <= _MOST_IN_SLABS:
+            return np.asarray(few @ self._columns)[:, : self._count]
         whole, slabs = self._whole, self._whole // _SLAB
         columns = self._columns[:whole].reshape(slabs, _SLAB, self._columns.shape[1])
         found = (few[:, :whole].reshape(len(few), slabs, _SLAB).swapaxes(0, 1) @ columns).sum(0)
