@@ -28,6 +28,12 @@ class NotFoundError(SpeakerdError):
     cause = "not_found"
 
 
+class TooLargeError(SpeakerdError):
+    """Input is past a stated limit."""
+
+    cause = "too_large"
+
+
 class RefusedError(SpeakerdError):
     """The request is understood, and is not safe or not allowed. Nothing was changed."""
 

@@ -12,11 +12,15 @@ from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from .errors import SpeakerdError
-from .settings import DATABASE_URL, NEURAL_OFF, FeedRules, Settings, WyomingProxy, expand_home
+from .settings import DATABASE_URL, NEURAL_OFF, FeedRules, HttpToken, Settings, WyomingProxy, expand_home
 from .text import read_text
 
 _PREFIX = "SPEAKERD_"
-_TABLES = {"feed": FeedRules.model_fields, "wyoming": WyomingProxy.model_fields}
+_TABLES = {
+    "feed": FeedRules.model_fields,
+    "wyoming": WyomingProxy.model_fields,
+    "http_tokens": HttpToken.model_fields,
+}
 
 
 def _near_match(key: str, known: Iterable[str], cutoff: float) -> str | None:
@@ -58,7 +62,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
             for name, table in value.items():
                 if not isinstance(table, dict):
                     raise SpeakerdError(f"{path}: give the section a name, as in [{key}.NAME]")
-                value[name] = _known_keys(table, _TABLES[key], f"{path}, [{key}.{name}]")
+                value[name] = {
+                    inner: path.parent / expand_home(each) if _is_path(inner, each) else each
+                    for inner, each in _known_keys(table, _TABLES[key], f"{path}, [{key}.{name}]").items()
+                }
     return values
 
 

@@ -199,17 +199,17 @@ PUBLIC: tuple[type, ...] = (
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
 def json_schema(kind: type) -> dict[str, Any]:
-    return _adapter(kind).json_schema()
+    return adapter(kind).json_schema()
 
 
 def to_json(message: object) -> bytes:
     kind: type = type(message)
-    return _adapter(kind).dump_json(message)
+    return adapter(kind).dump_json(message)
 
 
 def checked[T](kind: type[T], fields: Mapping[str, Any]) -> T:
@@ -241,10 +241,12 @@ def from_json[T](kind: type[T], payload: bytes) -> T:
     if len(payload) > MAX_JSON_BYTES and not issubclass(kind, Reply):
         raise SpeakerdError(f"bad {kind.__name__.lower()}: over the limit of {MAX_JSON_BYTES} bytes")
     try:
-        parsed: T = _adapter(kind).validate_json(payload.removeprefix(codecs.BOM_UTF8))  # type: ignore[arg-type]
+        parsed: T = adapter(kind).validate_json(payload.removeprefix(codecs.BOM_UTF8))  # type: ignore[arg-type]
     except ValidationError as error:
-        first = error.errors()[0]
-        raise SpeakerdError(
-            ": ".join([f"bad {kind.__name__.lower()}", *map(str, first["loc"][:1]), first["msg"]])
-        ) from None
+        raise explained(error, kind.__name__.lower()) from None
     return parsed
+
+
+def explained(error: ValidationError, what: str) -> SpeakerdError:
+    first = error.errors()[0]
+    return SpeakerdError(": ".join([f"bad {what}", *map(str, first["loc"][:1]), first["msg"]]))

@@ -126,6 +126,13 @@ class WyomingProxy(_Table):
     upstream: Address
 
 
+class HttpToken(_Table):
+    token: SecretStr | None = None
+    token_file: UserPath | None = None
+    group: Annotated[str, _checked(speaker_id)] | None = None
+    admin: bool = False
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="SPEAKERD_", env_ignore_empty=True, extra="forbid", frozen=True, coerce_numbers_to_str=True
@@ -170,6 +177,11 @@ class Settings(BaseSettings):
     feeds: Levels = ()
     admin_commands: bool = False
     metrics: Address | None = None
+    http: Address | None = None
+    http_token: SecretStr | None = None
+    http_token_file: UserPath | None = None
+    http_admin_token: SecretStr | None = None
+    http_admin_token_file: UserPath | None = None
 
     mic: Annotated[dict[Level, str], NoDecode, BeforeValidator(_microphones)] = Field(default_factory=dict)
     hermes: bool = False
@@ -187,6 +199,7 @@ class Settings(BaseSettings):
 
     rtp_payload_types: dict[Annotated[int, Field(ge=0, le=127)], RtpFormat] = Field(default_factory=dict)
     wyoming: dict[Level, WyomingProxy] = Field(default_factory=dict)
+    http_tokens: dict[Level, HttpToken] = Field(default_factory=dict)
     feed: dict[FeedOrAll, FeedRules] = Field(default_factory=dict)
 
     @property
@@ -205,6 +218,28 @@ class Settings(BaseSettings):
         if secret is not None and not (secret and self.twilio_url):
             raise SpeakerdError("to check Twilio's signature, set both its token and twilio_url")
         return secret
+
+    @property
+    def http_secrets(self) -> dict[str, HttpToken]:
+        """Each token, with its rights."""
+        given = [
+            HttpToken(token=self.http_token, token_file=self.http_token_file),
+            HttpToken(token=self.http_admin_token, token_file=self.http_admin_token_file, admin=True),
+        ]
+        secrets: dict[str, HttpToken] = {}
+        for each in [*(each for each in given if each.token or each.token_file), *self.http_tokens.values()]:
+            secret = (
+                read_secret(each.token_file)
+                if each.token_file
+                else each.token and each.token.get_secret_value()
+            )
+            if not isinstance(secret, str) or not re.fullmatch(r"[!-~]+", secret := secret.strip()):
+                raise SpeakerdError("an HTTP token is empty, or holds spaces or characters outside ASCII")
+            if secrets.setdefault(secret, each) is not each:
+                raise SpeakerdError("two HTTP tokens are the same; give each its own")
+        if self.http and not secrets:
+            raise SpeakerdError("http needs a token; set http_token or http_admin_token")
+        return secrets
 
     @property
     def gmm(self) -> str:
@@ -230,6 +265,11 @@ class Settings(BaseSettings):
 
     def rules(self, feed: str) -> FeedRules:
         return self.feed.get(feed) or self.feed.get("+") or _NO_RULES
+
+    @property
+    def rooms(self) -> set[tuple[str, str]]:
+        """The feed and stream of those that the settings name."""
+        return {("local", room) for room in self.mic} | {("wyoming", room) for room in self.wyoming}
 
     def is_home(self, feed: str) -> bool:
         """Whether its streams are rooms."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import fields, replace
 from typing import Any, Concatenate
 
-from ..config.errors import NotFoundError, UnavailableError
-from ..config.messages import AboutStream, Correct, Enroll
+from ..config.errors import NotFoundError, SpeakerdError, UnavailableError
+from ..config.messages import AboutStream, Correct, Enroll, Reply
 from ..config.records import Details, Enrolment, Speaker
 from ..config.topics import check_level
 from ..dsp.waveform import joined
@@ -27,6 +27,11 @@ def details_in(command: Details) -> dict[str, Any]:
     return {each.name: getattr(command, each.name) for each in fields(Details)}
 
 
+def enrolment_fields(result: Enrolment) -> dict[str, Any]:
+    """Those of a `Reply`."""
+    return {"speech_s": result.speech_s, "warnings": [*result.warnings, *result.remarks], "enrolment": result}
+
+
 def _speaker(bank: Bank, speaker: str) -> Speaker:
     for each in bank.speakers():
         if each.id == speaker:
@@ -42,6 +47,8 @@ class Administration:
     ) -> None:
         self.settings, self._bank, self._live, self._worker = streams.settings, bank, live, worker
         self._recent, self.gatherings = recent, Gatherings(streams, recent)
+        self._enrolments: set[asyncio.Task[Enrolment]] = set()
+        self.on_enrolment: list[Callable[[Address, Reply], None]] = []  # of live ones, whoever began them
 
     async def read[**P, T](
         self, actor: Actor, job: Callable[Concatenate[Bank, P], T], *arguments: P.args, **options: P.kwargs
@@ -85,9 +92,36 @@ class Administration:
         actor, address = self._on_feed(actor, command)
         if len(self.gatherings.running) >= _MOST_GATHERINGS:
             raise UnavailableError(f"{_MOST_GATHERINGS} enrolments are under way already", cause="busy")
-        gathering = self.gatherings.begin(address, command, on_progress)
+
+        def tell(status: Any, **more: Any) -> None:
+            reply = Reply(
+                command="enroll",
+                request_id=command.request_id,
+                speaker=command.speaker,
+                status=status,
+                **more,
+            )
+            for observe in self.on_enrolment:
+                observe(address, reply)
+
+        def progress(speech_s: float) -> None:
+            on_progress(speech_s)
+            tell("progress", speech_s=speech_s)
+
+        def finish(task: asyncio.Task[Enrolment]) -> None:
+            self._enrolments.discard(task)
+            self.gatherings.drop(address, gathering)
+            if task.cancelled():
+                return
+            if isinstance(error := task.exception(), SpeakerdError):
+                tell("failed", reason=str(error), cause=error.cause)
+            else:
+                tell("done", **enrolment_fields(task.result()))
+
+        gathering = self.gatherings.begin(address, command, progress)
         task = asyncio.create_task(self._enrol(actor, address, gathering))
-        task.add_done_callback(lambda _: self.gatherings.drop(address, gathering))
+        self._enrolments.add(task)
+        task.add_done_callback(finish)
         return task
 
     async def _enrol(self, actor: Actor, address: Address, gathering: Gathering) -> Enrolment:
@@ -98,6 +132,11 @@ class Administration:
         return await self.change_speech(
             actor, jobs.enrol_live, command.speaker, recordings, **options, **details_in(command)
         )
+
+    async def stop(self) -> None:
+        for task in self._enrolments:
+            task.cancel()
+        await asyncio.gather(*self._enrolments, return_exceptions=True)
 
     def cancel(self, actor: Actor, command: AboutStream) -> None:
         self.gatherings.cancel(self._on_feed(actor, command)[1])

@@ -11,6 +11,7 @@ from itertools import batched
 from ..config.errors import SpeakerdError, counted, printable
 from ..models.bank.follower import POLL_S, Follower
 from ..models.bank.history import Actor
+from ..models.scoring.gallery import Gallery
 from . import jobs
 from .streams import Streams
 from .worker import Worker
@@ -43,11 +44,14 @@ class LiveBank:
         self._follower = Follower(self._settings)
         self._turn, self._lacks_voiceprints = asyncio.Lock(), asyncio.Event()
         self.problem = ""
+        self.on_change: list[Callable[[Gallery], None]] = []
 
     async def refresh(self) -> None:
         async with self._turn:
             if scorer := await in_background(lambda: self._follower.newer_than(self._engine.scorer)):
                 self._engine.change_bank(scorer, [stream.session for stream in self._streams.unfinished])
+                for observe in self.on_change:
+                    observe(scorer.gallery)
                 log.info("the bank has changed: %s", counted(len(scorer.gallery.speakers), "speaker"))
                 if scorer.gallery.lacking:
                     self._lacks_voiceprints.set()

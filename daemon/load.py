@@ -37,9 +37,12 @@ class Load:
         """Quick answers while there is time to spare, and large batches when there is not."""
         return min(max(_LONGEST_TICK_S * (self.share - 0.1) / 0.4, _SHORTEST_TICK_S), _LONGEST_TICK_S)
 
+    @property
+    def is_behind(self) -> bool:
+        return self.lag_s > _BEHIND_S or self._waited_s > _LONGEST_QUEUE_S
+
     def admit(self) -> bool:
-        is_behind = self.lag_s > _BEHIND_S or self._waited_s > _LONGEST_QUEUE_S
-        if is_behind or self.share + self._promised > self._limit:
+        if self.is_behind or self.share + self._promised > self._limit:
             return False
         self._promised += self._opening_share
         return True

@@ -9,9 +9,9 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from ..config.errors import counted
+from ..config.errors import SpeakerdError, counted
 from ..config.messages import Message, to_json
-from ..config.settings import Settings
+from ..config.settings import Endpoint, Settings
 from ..library.bank import Bank
 from ..models.bank.history import Actor
 from ..models.bank.store import Store
@@ -38,7 +38,13 @@ from .tick import Ticker
 from .worker import Worker
 lazy from .feeds.websocket import listen_for_websockets
 lazy from .feeds.wyoming import proxy_wyoming
+lazy from .http.api import serve_api
+lazy from .http.events import Events
 lazy from .http.metrics import Metrics
+lazy from .http.speakers import SpeakerOperations
+lazy from .http.streams import StreamOperations
+lazy from .http.upkeep import UpkeepOperations
+lazy from .http.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +126,43 @@ class Service:
             observe(message)
 
     def _record(self, message: Message) -> None:
-        self._library.journal.note(message, "mqtt")
+        address, streams = (message.feed, message.stream), self._streams
+        stream = streams.ending.get(address) or streams.live.get(address)
+        self._library.journal.note(
+            message, stream.claimed_by if stream and message.kind == "verification" else "daemon"
+        )
+
+    def _findings(self) -> dict[str, str | SpeakerdError]:
+        is_online, problem = self._connection.online.is_set(), self._library.journal.problem
+        found: dict[str, str | SpeakerdError] = {
+            "broker": f"connected to {self._broker}"
+            if is_online
+            else SpeakerdError(f"no connection to {self._broker}"),
+            "history": SpeakerdError(problem)
+            if problem
+            else f"kept for {self._settings.history_days:g} days",
+        }
+        for room, is_available in self._available.items():
+            found[f"microphone {room}"] = (
+                "listening" if is_available else SpeakerdError("it is unplugged or in use")
+            )
+        return found
+
+    async def _serve_http(self, endpoint: Endpoint, stack: contextlib.AsyncExitStack) -> None:
+        verdicts, events, listener = Verdicts(), Events(self._settings), Worker(self._settings)
+        self._observers += [verdicts.on_message, events.on_message]
+        self._administration.on_enrolment.append(events.on_enrolment)
+        self._bank.on_change.append(lambda gallery: verdicts.keep_only({*gallery.speakers, *gallery.lacking}))
+        parts = (
+            StreamOperations(self._streams, verdicts),
+            SpeakerOperations(self._administration, listener),
+            UpkeepOperations(self._administration, self._streams, self._findings),
+            events,
+        )
+        await stack.enter_async_context(
+            serve_api(endpoint, self._settings, [op for each in parts for op in each.operations])
+        )
+        stack.push_async_callback(listener.stop)
 
     def _set_available(self, room: str, is_available: bool) -> None:
         self._available[room] = is_available
@@ -142,6 +184,8 @@ class Service:
             await stack.enter_async_context(listen_for_websockets(settings.websocket, streams))
         for room, proxy in settings.wyoming.items():
             await stack.enter_async_context(proxy_wyoming(room, proxy, streams, self._connection))
+        if settings.http:
+            await self._serve_http(settings.http, stack)
         if settings.metrics:
             metrics = Metrics(streams, self._ticker, self._bank, self._connection)
             self._observers.append(metrics.on_message)
@@ -183,6 +227,7 @@ class Service:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 self._notifier.send("STOPPING=1")
                 await self._admin.stop()
+                await self._administration.stop()
                 self._ticker.shut_down()
                 await self._connection.sign_off()
                 for task in done:

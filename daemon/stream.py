@@ -1,8 +1,11 @@
 """One live stream as its feed sees it. All that it is given waits in its session's inbox for the tick."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
+
+import numpy as np
 
 from ..config.messages import Claim
 from ..dsp.audio.channels import ChannelChooser
@@ -12,6 +15,7 @@ from ..models.streaming.inbox import Break, End, Event, Inbox
 from ..models.streaming.session import Session
 
 _STALE_S = 1.0
+_LEVEL_BYTES = 4096
 _ORDERLY_ENDS = ("end", "idle", "replaced")  # after any other, the call may be going on unheard
 
 # A connection says when its call is over. The others can only fall silent, and a broker may be lost.
@@ -43,6 +47,8 @@ class Stream:
     soundless_s: float = 0.0  # since any audio
     fresh_bytes: int = 0  # of audio since the last tick, in the format `source`
     source: AudioFormat | None = None
+    last_audio: bytes = b""  # for the level; dropped once the sender is quiet
+    claimed_by: str = "mqtt"  # the interface, for the history
     inbox: Inbox = field(init=False)
 
     def __post_init__(self) -> None:
@@ -56,12 +62,21 @@ class Stream:
     def lost_s(self) -> float | None:
         return round(self.packets.lost_s, 3) if self.packets else None
 
+    @property
+    def level_db(self) -> float | None:
+        """The peak of the latest audio, under full scale. None if none is coming."""
+        if not (self.source and self.last_audio) or self.is_paused:
+            return None
+        size = min(len(self.last_audio), _LEVEL_BYTES) // self.source.sample_bytes * self.source.sample_bytes
+        peak = np.abs(self.source.decode(self.last_audio[:size])).max(initial=0)
+        return round(20 * math.log10(min(float(peak), 1) + 1e-5), 1)
+
     def write(self, source: AudioFormat, data: bytes) -> None:
         if not self.was_heard:
             self.stir()
         self.inbox.write(source, data)
         self.fresh_bytes += len(data)
-        self.source = source
+        self.source, self.last_audio = source, data
 
     def write_channels(self, channels: Floats, rate: int) -> None:
         """[channels, samples], of which one is heard."""
@@ -80,8 +95,9 @@ class Stream:
         self.was_heard = True
         self.wake()
 
-    def claim(self, claim: Claim) -> None:
+    def claim(self, claim: Claim, interface: str) -> None:
         """RTP has no hang-up, so after a silence only the next packet tells whose claim this is."""
+        self.claimed_by = interface
         if self.packets and self.quiet_s > _STALE_S:
             self.held_claim = claim
         else:

@@ -5,8 +5,8 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 
-from ..config.errors import printable
-from ..config.messages import State
+from ..config.errors import RefusedError, printable
+from ..config.messages import Claim, State
 from ..config.settings import Settings
 from ..dsp.audio.channels import ChannelChooser
 from ..models.decisions.outbox import Address, Outbox, Publish
@@ -50,6 +50,16 @@ class Streams:
         if stream := self.live.get(address):
             return stream
         return None if self.is_shut(address) else self._open(address)
+
+    def claim(self, address: Address, claim: Claim, interface: str) -> Stream | None:
+        """It may come before the audio. None if the stream is refused now, which is published."""
+        if address not in self.live and self.is_shut(address):
+            raise RefusedError(
+                "a claim came for a stream that has just ended or was refused", cause="stream_ended"
+            )
+        if stream := self.get(address):
+            stream.claim(claim, interface)
+        return stream
 
     def is_shut(self, address: Address) -> bool:
         return address in self._barred or address in self._just_ended

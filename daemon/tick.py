@@ -144,7 +144,7 @@ class Ticker:
         return stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused)
 
     def _close_quiet(self, stream: Stream, elapsed_s: float) -> None:
-        session = stream.session
+        session, stream.last_audio = stream.session, b""
         session.count_silence(elapsed_s)
         if session.has_work:
             stream.stir()

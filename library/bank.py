@@ -186,10 +186,21 @@ class Bank:
     ) -> Iterator[Event]:
         """Decisions and changes, the newest first. A time without a zone is local."""
         start, end = (None if each is None else utc_text(each) for each in (since, until))
-        search = Search(speaker and speaker_id(speaker), feed, stream, start, end, self.actor.tenant)
+        search = Search(
+            speaker and speaker_id(speaker),
+            feed and check_level(feed, "a feed"),
+            stream and check_level(stream, "a stream id"),
+            start,
+            end,
+            self.actor.tenant,
+        )
         self.journal.flush(0.5)
-        with self._opened() as store:
-            yield from find_events(store.database, search)
+
+        def found() -> Iterator[Event]:
+            with self._opened() as store:
+                yield from find_events(store.database, search)
+
+        return found()
 
     def enroll(self, speaker: str, *audio: Audio, **options: Any) -> Enrolment:
         """Add speech to a speaker, with the options of `enroll_all`.

@@ -27,7 +27,7 @@ def recorded_board() -> Iterator[Callable[[Message], None]]:
 
 if __name__ == "__main__":
     with patch.object(demo, "live_board", recorded_board):
-        demo.run_demo()
+        demo.run_demo(on_the_web=False)
     console = Console(record=True, width=100, file=io.StringIO())
     console.print(board)
     picture = console.export_svg(title="speakerd demo (synthetic voices)")

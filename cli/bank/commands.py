@@ -1,5 +1,6 @@
 """The arguments and help of these commands."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..options import PATH, as_json, bank, command, config, details, group, reco
 lazy from ...config.loading import load_settings
 lazy from ..opening import open_bank
 lazy from ..terminal import say
+lazy from .history import print_history
 lazy from .speakers import list_clips, list_speakers, set_membership
 lazy from .upkeep import check_bank, export_to, import_from, list_duplicates, rebuild_bank
 
@@ -63,6 +65,24 @@ def update(speaker: str, **flags: Any) -> None:
     with open_bank(flags) as opened:
         opened.update(speaker, **given)
     say(f"updated {speaker}")
+
+
+@command("history --speaker alice --since 2027-01-31")
+@click.option("--speaker", metavar="SPEAKER", help="Only this speaker's.")
+@click.option("--feed", metavar="FEED", help="Only this feed's.")
+@click.option("--stream", metavar="ID", help="Only this stream's.")
+@click.option("--since", metavar="TIME", help="From this date or time on. It is local, unless it has a zone.")
+@click.option("--until", metavar="TIME", help="Before this date or time.")
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
+@as_json
+@config
+@bank
+def history(limit: int | None, as_csv: bool, as_json: bool, **flags: Any) -> None:
+    """Search the record of verifications and of changes to the bank, the newest first."""
+    search = {name: flags.pop(name) for name in ("speaker", "feed", "stream", "since", "until")}
+    with open_bank(flags) as opened:
+        print_history(islice(opened.history(**search), limit), as_json=as_json, as_csv=as_csv)
 
 
 @command("forget alice")

@@ -25,9 +25,10 @@ lazy from .run import run_daemon
 
 
 @command("demo")
-def demo() -> None:
+@click.option("--web", is_flag=True, help="Show them on the web page, and keep them running.")
+def demo(web: bool) -> None:
     """Recognise synthetic voices on simulated calls; needs no set-up."""
-    run_demo()
+    run_demo(on_the_web=web)
 
 
 @command("run --broker mqtt://127.0.0.1:1883 --mic")

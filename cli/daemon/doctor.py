@@ -2,53 +2,31 @@
 
 import asyncio
 import contextlib
-import stat
 import time
 import uuid
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ...client import Client, State
-from ...config.errors import SpeakerdError, counted
+from ...config.errors import SpeakerdError
 from ...config.loading import load_settings
 from ...config.settings import Settings
 from ...daemon.feeds import microphone
+from ...library.health import describe_bank, describe_neural_model
 from ...models.bank.store import Store
 from ...models.bank.voiceprints import read_gallery
-from ...models.scoring.model import load_model
-from ...models.scoring.neural_model import load_neural_model
-from ..model.advice import UNCALIBRATED, advice
+from ...models.scoring.model import Model, load_model
 from ..terminal import say
 
 _PATIENCE_S = 3
 
 
-def _bank(settings: Settings) -> str:
-    model = load_model(settings)
+def _bank(settings: Settings, model: Callable[[], Model]) -> str:
     with Store(settings.bank) as bank:
-        gallery, speakers = read_gallery(bank, model), bank.ids()
-        if bank.cache.calibrated_models() and not gallery.sites:
-            raise SpeakerdError("its calibration is for another model; run `speakerd calibrate` again")
-    if isinstance(settings.bank, Path) and settings.bank.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-        raise SpeakerdError(f"others can read the speech in it; run chmod 600 {settings.bank}")
-    if not speakers:
-        raise SpeakerdError("nobody is enrolled; run `speakerd enroll`")
-    for feed, rules in settings.feed.items():
-        if rules.group and rules.group not in gallery.groups:
-            raise SpeakerdError(
-                f"nobody is in {rules.group!r}, the group of feed {feed}; see `speakerd bank group`"
-            )
-    return f"{counted(len(speakers), 'speaker')} in {bank.name}, model {model.id}"
-
-
-def _neural_model(settings: Settings) -> str:
-    if not (file := settings.neural_file):
-        return f"none; {tip}" if (tip := advice(settings)) else "not used"
-    return f"CAM++, from {file}" if load_neural_model(file).is_calibrated else f"{file}; {UNCALIBRATED}"
+        return describe_bank(settings, model(), read_gallery(bank, model()))
 
 
 async def _microphone(device: str, settings: Settings) -> str:
@@ -106,15 +84,16 @@ def _check(name: str, check: Callable[[], Any]) -> bool:
 def examine(flags: dict[str, Any]) -> int:
     def secrets_are_readable() -> str:
         settings = load_settings(**flags)
-        _ = settings.broker_address, settings.twilio_secret
+        _ = settings.broker_address, settings.twilio_secret, settings.http_secrets
         return "valid"
 
     if not _check("settings", secrets_are_readable):
         return 1
     settings = load_settings(**flags)
+    model = cache(partial(load_model, settings))
     passed = [
-        _check("neural model", partial(_neural_model, settings)),
-        _check("bank", partial(_bank, settings)),
+        _check("neural model", lambda: describe_neural_model(settings, model())),
+        _check("bank", partial(_bank, settings, model)),
         *(_check("microphone", partial(_microphone, device, settings)) for device in settings.mic.values()),
         _check("broker", partial(_broker, settings)) and _check("daemon", partial(_daemon, settings)),
     ]

@@ -22,7 +22,7 @@ from ..options import (
 )
 lazy from ...dsp.audio.files import names_audio
 lazy from ...library.audio import Audio
-lazy from ..model.advice import advice
+lazy from ...library.health import neural_advice
 lazy from ..opening import open_bank
 lazy from ..terminal import say
 lazy from .enroll import enroll_speakers, record, speakers_in
@@ -68,7 +68,7 @@ def enroll(
             speakers = {str(speaker): record(str(speaker), mic, channel, opened)}
             options["source"] = "microphone"
         status = enroll_speakers(opened, speakers, as_json=as_json, **options)
-    if not (status or as_json) and (tip := advice(opened.settings)):
+    if not (status or as_json) and (tip := neural_advice(opened.settings)):
         say(f"tip: {tip}")
     return status
 

@@ -7,12 +7,10 @@ from pathlib import Path
 from ...config.errors import SpeakerdError
 from ...dsp.audio.files import expand_folders
 from ...library.bank import Bank
-from ...models.streaming.files import Recognition
+from ...models.streaming.files import Recognition, recognition_json
 from ..board import describe, explanation
 from ..terminal import complain, say, say_json
 lazy from ...evaluation.timeline import draw_timeline
-
-_ONLY_WITH_ALL_SCORES = ("scores", "named", "accepted", "verified")
 
 
 def _print(file: Path, result: Recognition) -> None:
@@ -31,10 +29,7 @@ def _show(file: Path, result: Recognition | SpeakerdError, *, as_json: bool) -> 
         complain(result)
         return 2
     if as_json:
-        absent = _ONLY_WITH_ALL_SCORES if result.scores is None else ()
-        say_json(
-            {"file": str(file)} | {key: value for key, value in asdict(result).items() if key not in absent}
-        )
+        say_json({"file": str(file)} | recognition_json(result))
     else:
         _print(file, result)
     return 0

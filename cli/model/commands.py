@@ -6,9 +6,9 @@ import click
 
 from ..options import PATH, command, group
 lazy from ...config.settings import installed_neural_model
+lazy from ...library.health import UNCALIBRATED
 lazy from ...models.scoring import installation
 lazy from ..terminal import say
-lazy from .advice import UNCALIBRATED
 
 
 @group("model install")

@@ -80,7 +80,7 @@ async def serve_freeswitch(
     call, pace = Call.from_path(path), _Pace()
     opened.append(stream := streams.start((FEED, call.name), "connection"))
     if stream and call.claim:
-        stream.claim(call.claim)
+        stream.claim(call.claim, FEED)
     async for message in messages:
         if stream and isinstance(message, bytes):  # text is the dialplan's metadata
             audio = call.mono(message)

@@ -79,12 +79,7 @@ class NativeFeed:
     def _control(self, address: Address, leaf: str, payload: bytes) -> None:
         streams = self._streams
         if leaf == "claim":
-            claim = from_json(Claim, payload)
-            was_shut = streams.is_shut(address)
-            if stream := streams.get(address):
-                stream.claim(claim)
-            elif was_shut:
-                raise SpeakerdError("a claim came for a stream that has just ended or was refused")
+            streams.claim(address, from_json(Claim, payload), "mqtt")
         elif leaf == "lost" and (stream := streams.live.get(address)):
             stream.miss(math.inf, "audio_lost")
         elif leaf == "end":

@@ -65,7 +65,7 @@ async def serve_twilio(
                 stream := streams.start((FEED, check_level(event.start.callSid, "a callSid")), "connection")
             )
             if stream and claim:
-                stream.claim(Claim(claim, parameters.get("request_id", "")[:256] or None))
+                stream.claim(Claim(claim, parameters.get("request_id", "")[:256] or None), FEED)
         elif event.start or (event.media and not opened):
             raise SpeakerdError("expected one start event, before the media")
         elif event.media and event.media.track == "inbound" and stream:

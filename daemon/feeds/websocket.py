@@ -39,7 +39,7 @@ class _Listener:
         self._streams, self._settings, self._token = streams, streams.settings, streams.settings.twilio_secret
         self._hosts = {name.lower() for name in ("localhost", host, *self._settings.websocket_hosts)}
 
-    def _may_be_a_page(self, request: web.BaseRequest) -> bool:
+    def _may_be_a_page(self, request: web.Request) -> bool:
         """Any web page can open a socket to us, but its browser then names the page's site as the Origin.
 
         FreeSWITCH sends one too, equal to the Host. So does a page that has pointed its own name at our
@@ -58,7 +58,7 @@ class _Listener:
             return True
         return False
 
-    def _objection(self, request: web.BaseRequest) -> tuple[HTTPStatus, str] | None:
+    def _objection(self, request: web.Request) -> tuple[HTTPStatus, str] | None:
         if self._may_be_a_page(request):
             return HTTPStatus.FORBIDDEN, "it may be a browser's; connect by address, or see websocket_hosts"
         if _is_twilio(request.raw_path):
@@ -71,7 +71,7 @@ class _Listener:
             return HTTPStatus.NOT_FOUND, "the path is neither /twilio nor /freeswitch/CALL"
         return None
 
-    async def serve(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def serve(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(timeout=0.2, compress=False, max_msg_size=_LARGEST_MESSAGE)
         objection = self._objection(request)
         if not (objection or socket.can_prepare(request)):
@@ -111,4 +111,6 @@ def listen_for_websockets(
     endpoint: Endpoint, streams: Streams
 ) -> contextlib.AbstractAsyncContextManager[None]:
     most = streams.settings.max_streams + SPARE_CONNECTIONS
-    return http_listener("WebSocket", endpoint, _Listener(endpoint.host, streams).serve, most, drains=True)
+    application = web.Application()
+    application.router.add_route("*", "/{path:.*}", _Listener(endpoint.host, streams).serve)
+    return http_listener("WebSocket", endpoint, application, most, drains=True)

@@ -49,9 +49,7 @@ class HomeAssistant:
     def __init__(self, streams: Streams, connection: Connection) -> None:
         self._streams, self._settings, self._connection = streams, streams.settings, connection
         settings = streams.settings
-        self._rooms = {("local", room) for room in settings.mic} | {
-            ("wyoming", room) for room in settings.wyoming
-        }
+        self._rooms = settings.rooms
         connection.on_online.append(self._announce_all)
         connection.handle(f"{settings.home_assistant_prefix}/status", self._on_status)
 

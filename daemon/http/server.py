@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from ...config.settings import Endpoint
 from ..feeds.listening import GREETING_S, binding, log_closed, notice_dead_peer
-
-type Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 _IDLE_S = 75  # between two requests on one connection
 _PARTING_S = 0.3
@@ -44,26 +43,28 @@ class _Connection(web.RequestHandler):
         super().connection_lost(exc)
 
 
+@web.middleware
+async def _note_greeting(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if isinstance(connection := request.protocol, _Connection) and connection.greeting:
+        connection.greeting.cancel()
+        connection.greeting = None
+    return await handler(request)
+
+
 @contextlib.asynccontextmanager
 async def http_listener(
-    name: str, endpoint: Endpoint, handle: Handler, most: int, *, drains: bool = False
+    name: str, endpoint: Endpoint, application: web.Application, most: int, *, drains: bool = False
 ) -> AsyncIterator[None]:
     """A handler is cancelled when its client goes away, unless it `drains` what came before that."""
-
-    async def greeted(request: web.BaseRequest) -> web.StreamResponse:
-        if isinstance(connection := request.protocol, _Connection) and connection.greeting:
-            connection.greeting.cancel()
-            connection.greeting = None
-        return await handle(request)
-
-    server = web.Server(greeted, handler_cancellation=not drains)
-    with binding(name, endpoint):
-        listener = await asyncio.get_running_loop().create_server(
-            partial(_Connection, server, name, most), *endpoint, backlog=1024
-        )
+    application.middlewares.insert(0, _note_greeting)
+    runner = web.AppRunner(application, handler_cancellation=not drains, shutdown_timeout=_PARTING_S)
+    await runner.setup()
+    assert runner.server
     try:
-        yield
+        with binding(name, endpoint):
+            connect = partial(_Connection, runner.server, name, most)
+            listener = await asyncio.get_running_loop().create_server(connect, *endpoint, backlog=1024)
+        with contextlib.closing(listener):
+            yield
     finally:
-        listener.close()
-        server.pre_shutdown()
-        await server.shutdown(_PARTING_S)
+        await runner.cleanup()

@@ -24,7 +24,7 @@ from ...config.messages import (
 from ...config.records import Enrolment
 from ...library.bank import Bank
 from ...models.bank.history import Actor
-from ..administration import Administration, details_in
+from ..administration import Administration, details_in, enrolment_fields
 from .connection import Connection
 from .packets import Route
 
@@ -49,8 +49,7 @@ type Respond = Callable[..., None]
 
 def _reply_fields(result: object) -> dict[str, Any]:
     if isinstance(result, Enrolment):
-        warnings = [*result.warnings, *result.remarks]
-        return {"speech_s": result.speech_s, "warnings": warnings, "enrolment": result}
+        return enrolment_fields(result)
     return result if isinstance(result, dict) else {}
 
 

@@ -61,6 +61,11 @@ class Identifier:
         self._tell(*self._latest, final=final)
 
     @property
+    def latest(self) -> Naming:
+        """As of the last decision point, which may not have been worth a message."""
+        return self._latest[0]
+
+    @property
     def has_name(self) -> bool:
         """For the present turn."""
         return self._naming is not None and self._naming.speaker is not None

@@ -38,6 +38,11 @@ class Verifier:
         return self._answer is not None and self._answer.decision == "accept"
 
     @property
+    def latest(self) -> tuple[float | None, float | None]:
+        """The score and the threshold at the last decision point, which may not have been worth a message."""
+        return (self._answer.score, self._answer.threshold) if self._answer else (None, None)
+
+    @property
     def is_open(self) -> bool:
         """Whether the claimed speaker's score is high, and has not brought an accept."""
         answer = self._answer

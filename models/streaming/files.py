@@ -1,7 +1,8 @@
 """Recordings played as streams: what the daemon would say about each, and a verdict on all of its speech."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class Recognition:
     named: list[str] | None = None  # at any moment
     accepted: list[str] | None = None  # whose claim would have been accepted at any moment
     verified: list[str] | None = None  # and at the end
+
+
+def recognition_json(result: Recognition) -> dict[str, Any]:
+    """As `identify --json` gives it, without the fields that were not asked for."""
+    absent = ("scores", "named", "accepted", "verified") if result.scores is None else ()
+    return {key: value for key, value in asdict(result).items() if key not in absent}
 
 
 class Report(Session):

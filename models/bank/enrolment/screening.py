@@ -20,6 +20,8 @@ _LEAST_NEW_S = 0.6  # a copy's seams leave about this much that looks new
 _SUSPECT_LLR = 3.0
 # The LLR that an addition needs, from the GMM alone and with the network. Chosen on the dev speakers.
 _SAME_SPEAKER_LLR = {False: 1.5, True: 0.5}
+# The GMM alone often doubts the oddest of many short commands, which can do a voiceprint little harm.
+_SHORT_S, _SHORT_ALLOWANCE = 5, 3.5
 
 _OVERRULE = "if it is one person after all, force the enrolment"
 
@@ -109,13 +111,16 @@ class Screening:
                     for side in (0, 1)
                 )
                 lesser, greater = sorted(parts, key=_seconds)
-                if not self._is_same(lesser, self.examiner.quick_voiceprint(greater)):
+                allowance = _SHORT_ALLOWANCE * (_seconds(lesser) < _SHORT_S and not model.embedder)
+                if not self._is_same(lesser, self.examiner.quick_voiceprint(greater), allowance):
                     return lesser
         return []
 
-    def _is_same(self, speech: Sequence[Prepared], voiceprint: Voiceprints) -> bool:
+    def _is_same(self, speech: Sequence[Prepared], voiceprint: Voiceprints, allowance: float = 0) -> bool:
         scored = self.examiner.score(speech, self.speaker, voiceprint)
-        return bool(scored.scores.llr[0] >= _SAME_SPEAKER_LLR[self.examiner.model.embedder is not None])
+        return bool(
+            scored.scores.llr[0] + allowance >= _SAME_SPEAKER_LLR[self.examiner.model.embedder is not None]
+        )
 
     def check_is_speaker(self, earlier: Sequence[Prepared]) -> None:
         """The speech must verify as the speaker whom the bank holds already."""
