@@ -10,7 +10,7 @@ lazy from .material import Material
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy is imported
 
-SPEED = ("engine", "baselines", "calls", "feeds", "commands", "footprint", "neural")
+SPEED = ("engine", "baselines", "calls", "feeds", "api", "commands", "footprint", "neural")
 
 
 def main() -> None:

@@ -65,6 +65,9 @@ def place_calls(
     recogniser: str = "adapted",
     wire: Wire = MQTT,
     ramp_s: int = 5,
+    *,
+    on_start: Callable[[], None] = lambda: None,
+    **variables: Any,
 ) -> Outcome:
     """The calls begin over `ramp_s`."""
     call_ticks, ramp_ticks = 50 * material.call_s, 50 * ramp_s
@@ -77,7 +80,7 @@ def place_calls(
     ]
     audio = [_messages(wire, data) for _, data in material.calls]
     heard: list[tuple[float, dict[str, Any]]] = []
-    variables = {f"SPEAKERD_{wire.setting.upper()}": port if wire.greet else True} if wire.setting else {}
+    variables |= {f"SPEAKERD_{wire.setting.upper()}": port if wire.greet else True} if wire.setting else {}
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(mosquitto(material.folder))
         process = stack.enter_context(daemon(scorer.settings, broker, **variables))
@@ -98,6 +101,7 @@ def place_calls(
         direct = [(send, audio[at % callers], starts[at]) for at, (_, send) in enumerate(lines) if send]
 
         gc.disable()
+        on_start()
         stolen_before_s = stolen_s()
         began, sent_at, cpu_s = time.monotonic(), [], {}
         for tick, due in enumerate(by_broker):

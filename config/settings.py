@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyAddress, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .broker import Broker, read_secret
@@ -124,6 +124,8 @@ class FeedRules(_Table):
 class WyomingProxy(_Table):
     listen: Address
     upstream: Address
+    tag_speaker: bool = False
+    only_enrolled: bool = False
 
 
 class HttpToken(_Table):
@@ -178,6 +180,7 @@ class Settings(BaseSettings):
     admin_commands: bool = False
     metrics: Address | None = None
     http: Address | None = None
+    http_ingress_from: IPvAnyAddress | None = None
     http_token: SecretStr | None = None
     http_token_file: UserPath | None = None
     http_admin_token: SecretStr | None = None
@@ -188,6 +191,7 @@ class Settings(BaseSettings):
     home_assistant: bool = False
     home_assistant_prefix: Prefix = "homeassistant"
     home_feeds: Levels = ()
+    home_speaker_s: float = Field(5, ge=0.5, le=86400)
 
     rtp: Address | None = None
     audiosocket: Address | None = None

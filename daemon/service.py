@@ -24,7 +24,9 @@ from .feeds.audiosocket import listen_for_audiosocket
 from .feeds.hermes import HermesFeed
 from .feeds.native import NativeFeed
 from .feeds.rtp import listen_for_rtp
-from .home.discovery import HomeAssistant
+from .home.enrolling import RoomEnrolment
+from .home.rooms import Rooms
+from .home.speakers import RoomSpeakers
 from .live_bank import LiveBank, in_background
 from .mqtt.admin import Admin
 from .mqtt.connection import Connection
@@ -37,7 +39,7 @@ from .streams import Streams
 from .tick import Ticker
 from .worker import Worker
 lazy from .feeds.websocket import listen_for_websockets
-lazy from .feeds.wyoming import proxy_wyoming
+lazy from .feeds.wyoming import Proxy
 lazy from .http.api import serve_api
 lazy from .http.events import Events
 lazy from .http.metrics import Metrics
@@ -115,7 +117,10 @@ class Service:
         if settings.hermes:
             HermesFeed(self._streams, self._connection)
         if settings.home_assistant:
-            self._observers.append(HomeAssistant(self._streams, self._connection).on_message)
+            rooms = Rooms(settings, self._connection)
+            self._observers += [rooms.on_message, RoomSpeakers(self._streams, self._connection).on_message]
+            if settings.admin_commands:
+                RoomEnrolment(rooms, self._administration, self._connection)
         greet_peers(settings, self._connection)
         self._connection.on_online.append(self._announce_microphones)
 
@@ -183,7 +188,11 @@ class Service:
         if settings.websocket:
             await stack.enter_async_context(listen_for_websockets(settings.websocket, streams))
         for room, proxy in settings.wyoming.items():
-            await stack.enter_async_context(proxy_wyoming(room, proxy, streams, self._connection))
+            room_proxy = Proxy(
+                room, proxy, streams, self._connection, self._administration.gatherings.running
+            )
+            self._observers.append(room_proxy.on_message)
+            await stack.enter_async_context(room_proxy.listening())
         if settings.http:
             await self._serve_http(settings.http, stack)
         if settings.metrics:

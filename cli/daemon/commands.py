@@ -18,6 +18,7 @@ from ..options import (
     recogniser,
 )
 lazy from ...config.loading import load_settings
+lazy from .addon import run_addon
 lazy from .demo import run_demo
 lazy from .doctor import examine
 lazy from .live import replay_files, watch_decisions
@@ -40,6 +41,18 @@ def demo(web: bool) -> None:
 def run(**flags: Any) -> int:
     """Run the daemon."""
     return run_daemon(load_settings(**flags))
+
+
+@command("addon")
+@click.option("--data", type=PATH, default="/data", show_default=True, help="The add-on's own folder.")
+@click.option("--supervisor", default="http://supervisor", show_default=True, metavar="URL", help="Its API.")
+@click.option("--ingress-from", default="172.30.32.2", show_default=True, metavar="IP", help="Its address.")
+@click.option("--host", default="127.0.0.1", show_default=True, metavar="IP", help="Where to listen.")
+@click.option("--page-port", default=8099, show_default=True, metavar="PORT", help="For ingress.")
+@click.option("--user", metavar="NAME", help="Give the folder to this user, and run as them.")
+def addon(data: Path, supervisor: str, ingress_from: str, host: str, page_port: int, user: str | None) -> int:
+    """Run the daemon as a Home Assistant add-on. Its image does this."""
+    return run_addon(data, supervisor, ingress_from, host, page_port, user)
 
 
 @command("replay --claim alice --speed 4 call.wav")

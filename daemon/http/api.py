@@ -30,12 +30,9 @@ _MOST_CONNECTIONS = 2000
 _BODY_PATIENCE_S = 30
 _STATUSES = {NotFoundError: 404, RefusedError: 409, TooLargeError: 413, UnavailableError: 503}
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'"
 # No CORS header is ever sent, so another site's scripts can neither send a token nor read an answer.
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
-    "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
@@ -68,8 +65,17 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return _problem(500, "fault", "the daemon failed; its log says more")
 
 
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+def _is_ingress(request: web.Request, settings: Settings) -> bool:
+    return settings.http_ingress_from is not None and request.remote == str(settings.http_ingress_from)
+
+
+async def _add_headers(settings: Settings, request: web.Request, response: web.StreamResponse) -> None:
+    is_framed = _is_ingress(request, settings)  # by the proxy's own site
     response.headers.update(_HEADERS)
+    response.headers["Content-Security-Policy"] = (
+        f"{_POLICY}; frame-ancestors '{'self' if is_framed else 'none'}'"
+    )
+    response.headers["X-Frame-Options"] = "SAMEORIGIN" if is_framed else "DENY"
 
 
 async def _read_body(request: web.Request, most: int) -> bytes:
@@ -90,9 +96,14 @@ async def _read_body(request: web.Request, most: int) -> bytes:
 class _Gate:
     def __init__(self, settings: Settings) -> None:
         self._tokens = {secret.encode(): rights for secret, rights in settings.http_secrets.items()}
-        self._uploads = 0
+        self._settings, self._uploads = settings, 0
 
     def _rights(self, request: web.Request, operation: Operation) -> HttpToken:
+        if _is_ingress(request, self._settings):
+            # The proxy knows its users by a cookie, which a browser may send for another site's request too.
+            if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+                raise web.HTTPForbidden(reason="another site may not call this")
+            return HttpToken(admin=True)
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         given = token.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
         known = [rights for secret, rights in self._tokens.items() if hmac.compare_digest(secret, given)]
@@ -147,7 +158,7 @@ def serve_api(
         _Gate(settings),
         list(operations),
     )
-    application.on_response_prepare.append(_add_headers)
+    application.on_response_prepare.append(partial(_add_headers, settings))
     for each in operations:
         # aiohttp's own pattern for a part of the path leaves out braces, which a name may hold.
         application.router.add_route(

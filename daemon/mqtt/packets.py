@@ -24,6 +24,7 @@ class Route(NamedTuple):
 
     handle: Handler
     on_oversized: Callable[[], None] = lambda: None
+    takes_retained: bool = False
 
 
 def _field(text: str) -> bytes:
@@ -60,7 +61,7 @@ def publish(topic: str, payload: bytes, number: int | None = None, *, retain: bo
 
 
 class Reader:
-    """Splits the broker's bytes into packets. Retained messages are passed over: they are from past calls."""
+    """Splits the broker's bytes into packets. Retained messages are old, so most routes ignore them."""
 
     def __init__(
         self,
@@ -106,7 +107,10 @@ class Reader:
             elif kind == PUBLISH:
                 topic = data[body + 2 : payload]
                 (routes.get(topic) or self._learn(topic))(data[payload:stop])
-            elif not is_message:
+            elif is_message:
+                if (route := self._route(data[body + 2 : payload].decode(errors="replace"))).takes_retained:
+                    route.handle(data[payload:stop])
+            else:
                 self._on_control(kind, data[body:stop])
             at = stop
         self._rest, self._to_skip = data[at:], max(at - end, 0)

@@ -15,7 +15,7 @@ export function fill(element, ...children) {
 export const field = (label, control) => el("label", {}, label, control);
 export const button = (text, onclick, style = "") => el(`button.${style}`, { type: "button", onclick }, text);
 export const status = () => el("div", { role: "status" });
-export const complain = (where, error) => fill(where, el("p.bad", {}, sentence(error.message)));
+export const complain = (where, error) => fill(where, el("p.bad", {}, sentence(error.message.replace(/^.* was not enrolled: /, "nothing was stored: "))));
 
 export function sentence(text) {
   return text[0].toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");

@@ -40,7 +40,7 @@ class Card {
     [this.state, this.who, this.why, this.claim, this.scores] = ["span.faint", "div.who", "p.faint", "p", "div.faint"].map((tag) => el(tag));
     this.level = el("meter", { min: -60, max: 0, high: -1, optimum: -20, ariaLabel: "Level" });
     this.lines = [svg("path", { class: "threshold" }), svg("path", {})];
-    const chart = svg("svg", { class: "chart", viewBox: `0 0 ${POINTS} 1`, preserveAspectRatio: "none", "aria-hidden": true });
+    const chart = svg("svg", { class: "chart", viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true });
     chart.append(...this.lines);
     this.correct = button("That was…", () => thatWas(this.unknownTurn), "quiet");
     const title = el("div.spread", {}, el("h3", {}, `${feed} / ${stream}`), this.state);
@@ -71,7 +71,7 @@ class Card {
     const [low, high] = [Math.min(0, ...values), Math.max(8, ...values)];
     const step = (line) => (point, at) => {
       const isJoined = typeof this.points[at - 1]?.[line] === "number";
-      return point[line] === null ? "" : `${isJoined ? "L" : "M"}${at} ${(high - point[line]) / (high - low)}`;
+      return point[line] === null ? "" : `${isJoined ? "L" : "M"}${at / Math.max(this.points.length - 1, 10)} ${(high - point[line]) / (high - low)}`;
     };
     this.lines.forEach((each, line) => each.setAttribute("d", this.points.map(step(line)).join("")));
   }

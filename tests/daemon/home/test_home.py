@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shutil
 import struct
 
 import pytest
@@ -99,7 +100,7 @@ async def test_a_recogniser_fault_does_not_block_the_transcript(
 
 
 async def test_home_assistant_discovers_rooms_but_not_calls(daemon, real_bank, broker, client, people):
-    daemon(real_bank, home_assistant=True, home_feeds="house")
+    daemon(real_bank, home_assistant=True, home_feeds="house", home_speaker_s=0.5)
     async with mqtt(broker) as assistant:
         await assistant.subscribe([("homeassistant/device/#", 1), ("speakerd/room/#", 1)])
         await call(client, "call-1", people.calls("bob"), feed="trunk", speed=100)
@@ -118,11 +119,46 @@ async def test_home_assistant_discovers_rooms_but_not_calls(daemon, real_bank, b
         components = config["components"]
         assert [each["platform"] for each in components.values()] == ["event", "sensor", "sensor"]
         assert len({each["unique_id"] for each in components.values()}) == 3
-        assert components["last_speaker"]["expire_after"] > 0
 
         for _ in range(2):  # the same person twice is two events
             event = json.loads(await next_payload(assistant, config["state_topic"]))
             assert event["event_type"] in components["speech"]["event_types"]
             assert (event["speaker"], 50 < event["confidence"] <= 100) == ("ann", True)
+        sensor = components["last_speaker"]["state_topic"]
+        assert [json.loads(await next_payload(assistant, sensor))["speaker"] for _ in range(2)] == [
+            "ann",
+            None,
+        ]
         await assistant.publish("homeassistant/status", b"online")
         assert await next_payload(assistant, "homeassistant/device/#") == announcement.payload
+
+
+async def test_the_proxy_drops_a_strangers_request_but_not_for_want_of_speech_or_while_enrolling(
+    daemon, real_bank, admin, people, speech_to_text, neural_model, tmp_path
+):
+    bank = shutil.copy(real_bank, tmp_path / "bank")  # which gains the network's voiceprints
+    proxy = {
+        "listen": (port := free_port()),
+        "upstream": speech_to_text[0],
+        "only_enrolled": True,
+        "tag_speaker": True,
+    }
+    daemon(bank, neural_model=neural_model, admin_commands=True, wyoming=json.dumps({"hall": proxy}))
+    stranger, unknown = excerpt(people.says("stranger"), 0, 5), "turn on the light [speaker: unknown]"
+    voices = (
+        excerpt(people.says("bob"), 0, 5),
+        stranger,
+        excerpt(stranger, 1, 1.5),
+        joined(people.says("bob"), people.says("cat")),
+    )
+    assert [(await dictate(port, each))[1] for each in voices] == [
+        "turn on the light [speaker: bob]",
+        "",
+        unknown,
+        unknown,
+    ]
+    await admin.publish(
+        "speakerd/admin/main/enroll", json.dumps({"speaker": "eve", "feed": "wyoming", "stream": "hall"})
+    )
+    await next_payload(admin, "speakerd/reply/main")
+    assert (await dictate(port, stranger))[1] == unknown

@@ -1,0 +1,2 @@
+# Makes this repository one that Home Assistant's add-on store can read.
+name: speakerd
