@@ -2,7 +2,7 @@
 
 import http.client
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +33,7 @@ def _ask(port: int, client: int, began: float) -> list[float]:
 
 
 def _once(material: Material) -> str:
-    port, asked = free_port(), []
+    port, asked = free_port(), list[Future[list[float]]]()
     with ThreadPoolExecutor(_CLIENTS) as clients:
 
         def begin() -> None:
