@@ -1,7 +1,7 @@
 """Streaming speaker recognition, as a library. docs/library.md shows how to use it."""
 
 lazy from .config.errors import SpeakerdError
-lazy from .config.messages import Identification, Message, State, Verification
+lazy from .config.messages import Identification, Message, State, Verification, WatchlistMatch
 lazy from .config.records import ClipInfo, Enrolment, Event, Match, Quality, Speaker
 lazy from .library.bank import Bank
 lazy from .library.stream import Stream
@@ -22,4 +22,5 @@ __all__ = [
     "State",
     "Stream",
     "Verification",
+    "WatchlistMatch",
 ]

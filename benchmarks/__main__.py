@@ -18,7 +18,9 @@ def main() -> None:
         "benchmarks", description="Needs two idle cores, mosquitto and the corpus."
     )
     parser.add_argument(
-        "parts", nargs="*", help=f"any of {', '.join(SPEED)} (the default), decisions, places and enrolment"
+        "parts",
+        nargs="*",
+        help=f"any of {', '.join(SPEED)} (the default), decisions, places, enrolment and fraud",
     )
     parser.add_argument(
         "--keep", type=Path, help="a folder in which to keep the banks and calibrations between runs"

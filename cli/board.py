@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..config.errors import printable
-from ..config.messages import Identification, Message, State, Verification
+from ..config.messages import Identification, Message, State, Verification, WatchlistMatch
 from .terminal import console, say, say_json
 lazy from ..models.streaming.files import Recognition
 
@@ -28,6 +28,8 @@ def explanation(result: Identification | Verification | Recognition) -> list[str
 def describe(message: Message) -> str:
     if isinstance(message, State):
         return message.state + (f" ({message.reason})" if message.reason not in (None, "end") else "")
+    if isinstance(message, WatchlistMatch):
+        return f"matches {message.speaker} on {message.watchlist} (score {message.score:.1f})"
     assert isinstance(message, Identification | Verification)
     details = [] if message.score is None else [f"score {message.score:.1f}"]
     details.append(f"{message.speech_s:.1f} s")
@@ -66,6 +68,8 @@ class Board:
             for message in (row.get(kind.kind) for kind in (Identification, Verification, State)):
                 style = _STYLES.get(getattr(message, "decision", None) or getattr(message, "state", ""), "")
                 cells.append(Text(printable(describe(message)) if message else "", style))
+            if match := row.get(WatchlistMatch.kind):
+                cells[1] = Text(printable(describe(match)), "bold red")
             table.add_row(*cells)
         return table
 

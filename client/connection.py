@@ -14,7 +14,7 @@ import aiomqtt
 
 from ..config.broker import Broker
 from ..config.errors import SpeakerdError
-from ..config.messages import KINDS, Message, State, checked_claim, from_json, to_json
+from ..config.messages import KINDS, Announcement, Message, State, checked, checked_claim, from_json, to_json
 from ..config.topics import MAX_PAYLOAD_BYTES, Topics, check_level
 from ..dsp.audio.files import Recording, read_recording
 from ..dsp.types import frame_samples
@@ -27,7 +27,7 @@ class Client:
     """Use as `async with Client(url) as client`.
 
     After losing the broker it reconnects, for up to 30 s. Then, and when a daemon comes online, it repeats
-    each open stream's claim and pause.
+    each open stream's announcement, claim and pause.
     """
 
     def __init__(self, broker: str | Broker = "mqtt://127.0.0.1", prefix: str = "speakerd") -> None:
@@ -118,6 +118,8 @@ class Client:
 
     async def _repeat(self, mqtt: aiomqtt.Client, *, has_lost_audio: bool) -> None:
         for address, stream in self.open_streams.items():
+            if stream.announcement:
+                await mqtt.publish(self.topics.into(*address, "announce"), stream.announcement)
             if has_lost_audio and stream.has_audio:
                 await mqtt.publish(self.topics.into(*address, "lost"))
             if stream.is_paused:
@@ -158,7 +160,7 @@ class Client:
         await self._request(lambda mqtt: mqtt.subscribe(wanted, qos=1))
 
     async def messages(self) -> AsyncIterator[Message]:
-        """Identification, Verification and State messages, in order. Others are passed over."""
+        """The messages of the subscribed streams, in order."""
         with contextlib.suppress(asyncio.QueueShutDown):
             while True:
                 yield await self._received.get()
@@ -198,6 +200,12 @@ class Stream:
             raise SpeakerdError(f"{len(audio)} bytes of audio at once; send at most {MAX_PAYLOAD_BYTES}")
         self._remembered.has_audio = True
         await self._publish(f"audio/{check_level(audio_format, 'a format')}", audio, qos=0)
+
+    async def announce(self, source: str, codec: str | None = None, payload_type: int | None = None) -> None:
+        """The audio is the RTP that `source`, as ADDRESS:PORT, sends to the daemon."""
+        fields = {"source": source, "codec": codec, "payload_type": payload_type}
+        self._remembered.announcement = announcement = to_json(checked(Announcement, fields))
+        await self._publish("announce", announcement)
 
     async def claim(
         self, speaker: str, request_id: str | None = None, *, false_accept_rate: float | None = None

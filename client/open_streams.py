@@ -9,6 +9,7 @@ _UNUSED_S = 3600  # after which a stream that was never ended is forgotten
 
 @dataclass(slots=True)
 class OpenStream:
+    announcement: bytes | None = None
     claim: bytes | None = None
     is_paused: bool = False
     has_audio: bool = False

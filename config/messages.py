@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from ipaddress import ip_address
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
@@ -30,6 +31,8 @@ def speaker_id(text: str) -> str:
 
 SpeakerId = Annotated[str, AfterValidator(speaker_id)]
 FalseAcceptRate = Annotated[float, Field(ge=1e-6, le=0.2)]
+_CODECS = r"pcmu|pcma|g722|opus|PCMU|PCMA|G722|OPUS|Opus|(mulaw|alaw|s16be|s16le)-(8000|[1-9][0-9]{4})"
+RtpCodec = Annotated[str, Field(pattern=f"^({_CODECS})$"), AfterValidator(lambda name: name.lower())]
 RequestId = Annotated[str, Field(max_length=256)] | None
 
 
@@ -40,6 +43,34 @@ class Claim:
     speaker: SpeakerId
     request_id: RequestId = None
     false_accept_rate: FalseAcceptRate | None = None  # counts only if it is stricter than the setting
+
+
+def _sender(source: str) -> tuple[str, int]:
+    host, _, port = source.strip().rpartition(":")
+    if not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        raise ValueError('give "ADDRESS:PORT"')
+    return str(ip_address(host.strip("[]"))), int(port)
+
+
+def _checked_source(source: str) -> str:
+    _sender(source)
+    return source
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """Names the RTP source whose packets are a call's."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    source: Annotated[str, Field(max_length=64), AfterValidator(_checked_source)]
+    codec: RtpCodec | None = None
+    payload_type: Annotated[int, Field(ge=0, le=127)] | None = None  # that carries the codec
+    claim: Claim | None = None
+
+    @property
+    def sender(self) -> tuple[str, int]:
+        return _sender(self.source)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +207,17 @@ class Verification(Decision):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WatchlistMatch(Decision):
+    """Sent once for each listed speaker whom a stream's voice matches."""
+
+    kind = "watchlist"
+
+    watchlist: str
+    speaker: str
+    threshold: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class State(Message):
     kind = "state"
 
@@ -184,9 +226,12 @@ class State(Message):
     lost_s: float | None = None
 
 
-KINDS: dict[str, type[Message]] = {each.kind: each for each in (Identification, Verification, State)}
+KINDS: dict[str, type[Message]] = {
+    each.kind: each for each in (Identification, Verification, WatchlistMatch, State)
+}
 PUBLIC: tuple[type, ...] = (
     Claim,
+    Announcement,
     *KINDS.values(),
     Enroll,
     Correct,

@@ -2,18 +2,27 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyAddress, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyAddress,
+    SecretStr,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .broker import Broker, read_secret
 from .errors import SpeakerdError
 from .features import DEFAULT_FEATURES, canonical_features
-from .messages import FalseAcceptRate, speaker_id
+from .messages import FalseAcceptRate, RtpCodec, speaker_id
 from .topics import Topics, check_level
 
 CLEAN_DB = 60.0  # the paper's name for speech with no noise added
@@ -108,7 +117,6 @@ FeedOrAll = Annotated[str, _checked(lambda text: text if text == "+" else check_
 Levels = Annotated[tuple[Level, ...], NoDecode, BeforeValidator(_listed)]
 Prefix = Annotated[str, _checked(_prefix)]
 Decibels = Annotated[float, Field(ge=-10, le=100)]
-RtpFormat = Annotated[str, Field(pattern=r"^(mulaw|alaw|s16be|s16le)-(8000|[1-9][0-9]{4})$")]
 
 
 class _Table(BaseModel):
@@ -117,8 +125,15 @@ class _Table(BaseModel):
 
 class FeedRules(_Table):
     group: Annotated[str, _checked(speaker_id)] | None = None
+    watchlist: Annotated[str, _checked(speaker_id)] | None = None
     verify_only: bool = False
     channel: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_groups_differ(self) -> Self:
+        if self.watchlist and self.watchlist == self.group:
+            raise ValueError("a feed's watchlist must be another group than its own")
+        return self
 
 
 class WyomingProxy(_Table):
@@ -159,6 +174,9 @@ class Settings(BaseSettings):
 
     false_accept_rate: FalseAcceptRate = 0.01
     false_name_rate: float = Field(0.05, ge=1e-6, le=0.5)
+    false_alarm_rate: FalseAcceptRate = 0.01
+    replay_check: bool = True
+    replay_calls: int = Field(0, ge=0, le=20)
     turn_silence_s: float = Field(0.8, ge=0.2, le=60)
     spot_checks: bool = True
     stream_idle_s: float = Field(30, ge=0.5, le=86400)
@@ -201,7 +219,7 @@ class Settings(BaseSettings):
     twilio_token: SecretStr | None = None
     twilio_token_file: UserPath | None = None
 
-    rtp_payload_types: dict[Annotated[int, Field(ge=0, le=127)], RtpFormat] = Field(default_factory=dict)
+    rtp_payload_types: dict[Annotated[int, Field(ge=0, le=127)], RtpCodec] = Field(default_factory=dict)
     wyoming: dict[Level, WyomingProxy] = Field(default_factory=dict)
     http_tokens: dict[Level, HttpToken] = Field(default_factory=dict)
     feed: dict[FeedOrAll, FeedRules] = Field(default_factory=dict)
@@ -269,6 +287,19 @@ class Settings(BaseSettings):
 
     def rules(self, feed: str) -> FeedRules:
         return self.feed.get(feed) or self.feed.get("+") or _NO_RULES
+
+    @property
+    def watchlists(self) -> set[str]:
+        return {each.watchlist for each in self.feed.values() if each.watchlist}
+
+    def watchlists_for(self, groups: Collection[str]) -> set[str]:
+        """Those that a speaker in these groups must not be on. Someone who is being listed has none."""
+        if self.watchlists.intersection(groups):
+            return set()
+        feeds = (
+            each for each in self.feed.values() if not groups or each.group is None or each.group in groups
+        )
+        return {each.watchlist for each in feeds if each.watchlist}
 
     @property
     def rooms(self) -> set[tuple[str, str]]:

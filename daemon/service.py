@@ -23,7 +23,7 @@ from .feeds import microphone
 from .feeds.audiosocket import listen_for_audiosocket
 from .feeds.hermes import HermesFeed
 from .feeds.native import NativeFeed
-from .feeds.rtp import listen_for_rtp
+from .feeds.rtp import RtpFeed, listen_for_rtp
 from .home.enrolling import RoomEnrolment
 from .home.rooms import Rooms
 from .home.speakers import RoomSpeakers
@@ -101,6 +101,9 @@ class Service:
         self._ticker, self._bank = Ticker(self._streams), LiveBank(self._streams, self._worker)
         self._recent = RecentAudio(settings)
         self._streams.on_open.append(self._recent.on_open)
+        self._streams.on_finished.append(
+            lambda each: self._library.journal.note_call(each.session.accepted_call)
+        )
         self._observers += [self._recent.on_message, self._record]
         self._administration = Administration(
             self._streams, self._library, self._bank, self._worker, self._recent
@@ -109,7 +112,8 @@ class Service:
         self._available: dict[str, bool] = {}
         self.ready = asyncio.Event()
 
-        feed = NativeFeed(self._streams)
+        self._rtp = RtpFeed(self._streams, "datagrams")
+        feed = NativeFeed(self._streams, self._rtp)
         self._connection.on_lost.append(self._streams.lose_broker)
         self._streams.broker_silence_s = self._connection.silence_s
         for name in served_feeds(settings):
@@ -159,7 +163,7 @@ class Service:
         self._administration.on_enrolment.append(events.on_enrolment)
         self._bank.on_change.append(lambda gallery: verdicts.keep_only({*gallery.speakers, *gallery.lacking}))
         parts = (
-            StreamOperations(self._streams, verdicts),
+            StreamOperations(self._streams, verdicts, self._rtp),
             SpeakerOperations(self._administration, listener),
             UpkeepOperations(self._administration, self._streams, self._findings),
             events,
@@ -182,7 +186,7 @@ class Service:
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         settings, streams = self._settings, self._streams
         if settings.rtp:
-            await stack.enter_async_context(listen_for_rtp(settings.rtp, streams))
+            await stack.enter_async_context(listen_for_rtp(settings.rtp, self._rtp))
         if settings.audiosocket:
             await stack.enter_async_context(listen_for_audiosocket(settings.audiosocket, streams))
         if settings.websocket:

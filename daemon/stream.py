@@ -14,6 +14,8 @@ from ..dsp.types import Floats
 from ..models.streaming.inbox import Break, End, Event, Inbox
 from ..models.streaming.session import Session
 
+LONGEST_HOLD_S = 3600.0  # a call on hold may send nothing at all
+
 _STALE_S = 1.0
 _LEVEL_BYTES = 4096
 _ORDERLY_ENDS = ("end", "idle", "replaced")  # after any other, the call may be going on unheard
@@ -40,7 +42,10 @@ class Stream:
     predecessor: Stream | None = None
     on_finished: Callable[[], None] | None = None
     packets: Packets | None = None
+    earlier_lost_s: float = 0.0  # by the sources before the present one
     held_claim: Claim | None = None
+    latest_claim: Claim | None = None
+    is_announced: bool = False  # by the application, which will also say when the call is over
     is_over: bool = False
     was_heard: bool = True  # since the last tick
     quiet_s: float = 0.0  # since any message
@@ -60,7 +65,7 @@ class Stream:
 
     @property
     def lost_s(self) -> float | None:
-        return round(self.packets.lost_s, 3) if self.packets else None
+        return round(self.earlier_lost_s + self.packets.lost_s, 3) if self.packets else None
 
     @property
     def level_db(self) -> float | None:
@@ -98,10 +103,14 @@ class Stream:
     def claim(self, claim: Claim, interface: str) -> None:
         """RTP has no hang-up, so after a silence only the next packet tells whose claim this is."""
         self.claimed_by = interface
-        if self.packets and self.quiet_s > _STALE_S:
+        if self.packets and self.quiet_s > _STALE_S and not self.is_announced:
             self.held_claim = claim
         else:
-            self.put(claim)
+            self.put_claim(claim)
+
+    def put_claim(self, claim: Claim) -> None:
+        self.latest_claim = claim
+        self.put(claim)
 
     def pause(self) -> None:
         if self.packets:

@@ -35,6 +35,8 @@ class Streams:
         self.unfinished: dict[Stream, None] = {}  # the live ones, and those whose end awaits the tick
         self.ending: dict[Address, Stream] = {}
         self.on_open: list[Callable[[Stream], None]] = []
+        # Given the reason. There is no stream if the application ends one that has ended already.
+        self.on_end: list[Callable[[Address, Stream | None, str], None]] = []
         self.on_finished: list[Callable[[Stream], None]] = []  # after a stream's last message
         self.stirred = asyncio.Event()  # set when any has work for the tick
         self.load = load or Load()
@@ -106,11 +108,16 @@ class Streams:
             self.ending[stream.session.address] = self.live.pop(stream.session.address)
             if reason != "idle":
                 self._just_ended.add(stream.session.address)
+            for observe in self.on_end:
+                observe(stream.session.address, stream, reason)
 
     def hang_up(self, address: Address) -> None:
         if stream := self.live.get(address):
             self.end(stream, "end")
-        elif address in self._barred:
+            return
+        for observe in self.on_end:
+            observe(address, None, "end")
+        if address in self._barred:
             self._barred.discard(address)
             self._just_ended.add(address)
 

@@ -13,7 +13,7 @@ from ..models.parallel import CORES
 from ..models.streaming.inbox import Break
 from ..models.streaming.session import Session
 from .notify import Notifier
-from .stream import Stream
+from .stream import LONGEST_HOLD_S, Stream
 from .streams import Streams
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,6 @@ _SHIFT_STREAMS = 320  # the most in one batch
 _LONGEST_WORK_S = 0.08  # then the feeds get their turn
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
-_PAUSED_IDLE_S = 3600.0  # a call on hold may send nothing at all
 _PARTING_S = 0.5
 
 
@@ -141,7 +140,9 @@ class Ticker:
         # Until the broker has been heard again, the silence may be its own and not the sender's.
         if stream.transport == "broker" and self._streams.broker_silence_s() >= stream.quiet_s:
             return False
-        return stream.quiet_s >= max(self._settings.stream_idle_s, _PAUSED_IDLE_S * stream.is_paused)
+        return stream.quiet_s >= max(
+            self._settings.stream_idle_s, LONGEST_HOLD_S * (stream.is_paused or stream.is_announced)
+        )
 
     def _close_quiet(self, stream: Stream, elapsed_s: float) -> None:
         session, stream.last_audio = stream.session, b""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import fingerprint
 from .audio.pcm import AudioFormat
 from .gate import Gate, initial_memory, observe
 from .lpc import measure_lags
@@ -76,6 +77,7 @@ class Speech(NamedTuple):
 
     rows: memoryview  # [frames, columns] of float32
     counts: list[int]  # how many of those frames each block gave
+    codes: bytes  # of the fingerprint, for every frame of the blocks
     context: Floats
 
 
@@ -83,9 +85,12 @@ def keep_speech(batch: Sequence[Blocks], gate: Gate) -> list[Speech]:
     frames, is_speech, contexts = gate_frames(batch, gate)
     rows, row_bytes = frames[is_speech].ravel().view(np.uint8).data, frames[0, 0].nbytes
     counts = is_speech.reshape(len(batch), -1, BLOCK_FRAMES).sum(2).tolist()
-    kept, start = [], 0
-    for own, context in zip(counts, contexts, strict=True):
+    awaiting = contexts[:, : fingerprint.LOOK_AHEAD * gate.columns].reshape(len(batch), -1, gate.columns)
+    bands = np.concatenate([frames[..., fingerprint.BANDS], awaiting[..., fingerprint.BANDS]], 1)
+    codes = fingerprint.encode(bands, is_speech).tobytes()
+    kept, start, size = [], 0, len(codes) // len(batch)
+    for at, (own, context) in enumerate(zip(counts, contexts, strict=True)):
         stop = start + sum(own) * row_bytes
-        kept.append(Speech(rows[start:stop], own, context))
+        kept.append(Speech(rows[start:stop], own, codes[at * size : (at + 1) * size], context))
         start = stop
     return kept

@@ -42,8 +42,13 @@ def drawing(width: float, height: float, target: Path | io.StringIO) -> Iterator
 
 def evaluation_charts(results: Results) -> dict[str, str]:
     """SVG by title."""
-    titles = ("Detection error trade-off", "Scores", "Error against speech heard")
-    det, scores, seconds = pictures = [io.StringIO() for _ in titles]
+    titles = (
+        "Detection error trade-off",
+        "Scores",
+        "Error against speech heard",
+        "Accepts against speech heard",
+    )
+    det, scores, seconds, accepts = pictures = [io.StringIO() for _ in titles]
     with drawing(3.8, 3.4, det) as figure:
         axes, ticks = figure.subplots(), np.array([0.1, 0.5, 2, 5, 10, 20, 40])
         misses, false_accepts = (ndtri(each.clip(5e-4, 0.6)) for each in results.curve.errors())
@@ -72,6 +77,11 @@ def evaluation_charts(results: Results) -> dict[str, str]:
         axes, rows = figure.subplots(), results.by_seconds()
         axes.plot([row["seconds"] for row in rows], [100 * row["eer"] for row in rows], "o-", color=TRUE)
         axes.set(xlabel="seconds of speech", ylabel="equal error rate, %", xlim=(0, None), ylim=(0, None))
+        axes.grid(alpha=0.3)
+    with drawing(3.8, 3.4, accepts) as figure:
+        axes, rows = figure.subplots(), results.accepted_by_seconds()
+        axes.plot([row["seconds"] for row in rows], [100 * row["accepted"] for row in rows], "o-", color=TRUE)
+        axes.set(xlabel="seconds of speech", ylabel="true claims accepted, %", xlim=(0, None), ylim=(0, 102))
         axes.grid(alpha=0.3)
     return {title: each.getvalue() for title, each in zip(titles, pictures, strict=True)}
 

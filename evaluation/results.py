@@ -8,7 +8,7 @@ import numpy as np
 
 from ..config.errors import SpeakerdError
 from ..config.settings import Settings
-from ..dsp.types import Ints
+from ..dsp.types import FRAMES_PER_SECOND, Ints
 from .datasets import Dataset
 from .metrics import TARGET_PRIOR, Curve, cllr, most_errors, share, with_intervals
 from .trials import SECONDS, Test
@@ -38,6 +38,8 @@ _TRIAL = np.dtype(
         ("score", "f4"),
         ("accepted", "?"),
         ("verified", "?"),
+        ("accepted_s", "f4"),  # the speech before the first accept, or infinity
+        ("speech_s", "f4"),
         ("early", "f4", len(SECONDS)),
     ]
 )
@@ -82,6 +84,8 @@ class Results:
         trials["tested"], trials["claimed"] = self._number(test.file), [self._number(name) for name in claims]
         trials["is_target"], trials["early"] = list(claims.values()), np.nan
         trials["accepted"], trials["verified"] = test.claims.accepted[columns], test.claims.verified[columns]
+        trials["accepted_s"] = test.claims.accepted_after[columns] / FRAMES_PER_SECOND
+        trials["speech_s"] = test.speech_frames / FRAMES_PER_SECOND
         if test.whole and test.whole.is_scored:
             trials["score"] = test.whole.scores.llr[columns]
         for at, heard in enumerate(test.early):
@@ -157,6 +161,28 @@ class Results:
                 rows.append({"seconds": seconds, "eer": round(eer, 5), "target_trials": targets})
         return rows
 
+    def accepted_by_seconds(self) -> list[dict[str, float]]:
+        """The share of all true claims that have been accepted within so much speech, up to the longest."""
+        targets = self.trials[self.trials["is_target"]]
+        steps = SECONDS[: np.searchsorted(SECONDS, targets["speech_s"].max()) + 1]
+        return [
+            {"seconds": each, "accepted": round(float(np.mean(targets["accepted_s"] <= each)), 5)}
+            for each in steps
+        ]
+
+    def never_accepted(self) -> list[dict[str, Any]]:
+        """The speakers none of whose true claims was accepted at any moment, those with the most first."""
+        targets, names = self.trials[self.trials["is_target"]], list(self._numbers)
+        claims, accepts = (
+            np.bincount(targets["claimed"]),
+            np.bincount(targets["claimed"], targets["accepted"]),
+        )
+        return [
+            {"speaker": names[at], "trials": int(claims[at])}
+            for at in np.argsort(-claims, stable=True)
+            if claims[at] and not accepts[at]
+        ]
+
     def most_confused(self, count: int = 10) -> list[dict[str, Any]]:
         impostors, names = self.trials[~self.trials["is_target"]], list(self._numbers)
         pairs, inverse, sizes = np.unique(
@@ -191,5 +217,7 @@ class Results:
             "impostor_trials": kinds[False],
             "figures": figures,
             "by_seconds": self.by_seconds(),
+            "accepted_by_seconds": self.accepted_by_seconds(),
+            "never_accepted": self.never_accepted(),
             "most_confused": self.most_confused(),
         }

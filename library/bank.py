@@ -15,7 +15,15 @@ from typing import Any, Literal, Self
 
 from ..config.errors import NotFoundError, RefusedError, SpeakerdError
 from ..config.loading import load_settings
-from ..config.messages import Message, Verification, checked, checked_claim, speaker_id, utc_text
+from ..config.messages import (
+    Message,
+    Verification,
+    WatchlistMatch,
+    checked,
+    checked_claim,
+    speaker_id,
+    utc_text,
+)
 from ..config.records import ClipInfo, Details, Enrolment, Event, Match, Speaker
 from ..config.settings import Settings
 from ..config.topics import check_level
@@ -245,6 +253,7 @@ class Bank:
         def enrol(batch: Sequence[str], store: Store) -> list[Enrolment | SpeakerdError]:
             enroller = Enroller(
                 store=store,
+                settings=self.settings,
                 model=self._loaded.model,
                 screening_model=self._loaded.screening_model,
                 examiner_for=lambda name: Examiner(
@@ -360,7 +369,12 @@ class Bank:
         report = Report(scorer, feed, claim=checked_claim(speaker, None, false_accept_rate))
         run_reports([report], [pieces_of(as_source(audio, rate, channel), channel)], scorer)
         verification = _raised(report.error or report.verification)
-        self._note(verification)
+        for message in (
+            *(each for each in report.messages if isinstance(each, WatchlistMatch)),
+            verification,
+        ):
+            self._note(message)
+        self.journal.note_call(report.accepted_call)
         return verification
 
     def stream(
@@ -382,4 +396,5 @@ class Bank:
             AudioFormat(encoding, check_rate(rate)),
             self._channel(feed, channel),
             self._note,
+            self.journal.note_call,
         )

@@ -9,6 +9,7 @@ import numpy as np
 from ..config.errors import RefusedError, SpeakerdError, printable
 from ..config.messages import speaker_id
 from ..config.records import Details, Enrolment, Match, Quality
+from ..config.settings import Settings
 from ..dsp.audio.files import expand_folders, read_recording
 from ..models.bank.clip import (
     CLIPPED_SHARE,
@@ -36,6 +37,7 @@ _FAULTS_SHOWN = 3
 @dataclass(frozen=True, kw_only=True)
 class Enroller:
     store: Store
+    settings: Settings
     model: Model
     screening_model: Model
     examiner_for: Callable[[str], Examiner]  # with that model, and the bank as it stands
@@ -79,6 +81,10 @@ class Enroller:
         if not self.is_forced:
             screening.keep_dominant_voice()
             screening.check_is_speaker(known)
+            for watchlist in sorted(
+                self.settings.watchlists_for({*self.store.groups_of(speaker), *self.groups})
+            ):
+                screening.check_not_listed(watchlist)
         return screening
 
     def _store(self, speaker: str, prepared: list[Prepared]) -> tuple[Screening, list[Clip]]:

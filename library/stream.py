@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Buffer
+from collections.abc import Buffer, Callable
 
 import numpy as np
 
@@ -23,9 +23,15 @@ class Stream:
     """Made by `Bank.stream`. Each method gives the new messages, as the daemon would publish them."""
 
     def __init__(
-        self, bank: LoadedBank, address: Address, source: AudioFormat, channel: int | None, record: Publish
+        self,
+        bank: LoadedBank,
+        address: Address,
+        source: AudioFormat,
+        channel: int | None,
+        record: Publish,
+        keep: Callable[[tuple[str, bytes] | None], None],
     ) -> None:
-        self._record = record
+        self._record, self._keep = record, keep
         self._bank, self._source, self._channels = bank, source, ChannelChooser(channel)
         self._engine, self._messages = Engine(bank.recent()), list[Message]()
         self._session = Session(address, self._engine.scorer, self._messages.append)
@@ -102,6 +108,8 @@ class Stream:
     def _work(self) -> list[Message]:
         if not self._session.is_finished:
             self._engine.advance([self._session], patient=True)
+            if self._session.is_finished:
+                self._keep(self._session.accepted_call)
         messages, self._messages[:] = self._messages[:], []
         for message in messages:
             self._record(message)

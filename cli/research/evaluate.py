@@ -13,6 +13,8 @@ from ...models.scoring.model import load_model
 from ..terminal import complain, say, say_json, say_table, track
 lazy from ...evaluation.page import render_page
 
+_NAMES_SHOWN = 20
+
 
 def make_degradation(snr_db: float | None, noise: Path | None, *, telephone: bool) -> Degradation:
     return Degradation(
@@ -43,6 +45,14 @@ def say_limits_broken(figures: dict[str, Any], when: str = "") -> None:
         if (figure := figures[name]) and figure["is_over_limit"]:
             rates = f"{figure['value']:.2%}, and {setting} is {figure['limit']:.2%}"
             say(f"OVER THE LIMIT{when}: {FIGURES[name][0].lower()}, {rates}")
+
+
+def say_accepts(summary: dict[str, Any]) -> None:
+    shares = (f"{each['accepted']:.0%} by {each['seconds']} s" for each in summary["accepted_by_seconds"])
+    say(f"true claims accepted: {', '.join(shares)}")
+    if never := [f"{each['speaker']} (0 of {each['trials']})" for each in summary["never_accepted"]]:
+        more = len(never) - _NAMES_SHOWN
+        say(f"never accepted: {', '.join(never[:_NAMES_SHOWN])}" + f", and {more} more" * (more > 0))
 
 
 def evaluate_source(
@@ -77,6 +87,7 @@ def evaluate_source(
             [FIGURES[name][0], *figure_cells(name, each)] for name, each in summary["figures"].items() if each
         ]
         say_table(["", "value", "95% interval"], rows)
+        say_accepts(summary)
         say_limits_broken(summary["figures"])
     if html:
         html.write_text(render_page(summary, results), "utf-8", "replace")

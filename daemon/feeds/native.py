@@ -5,7 +5,7 @@ import weakref
 from functools import partial
 
 from ...config.errors import SpeakerdError
-from ...config.messages import Claim, from_json
+from ...config.messages import Announcement, Claim, from_json
 from ...config.topics import MAX_PAYLOAD_BYTES
 from ...dsp.audio.pcm import AudioFormat, parse_format
 from ...models.decisions.outbox import Address
@@ -34,7 +34,8 @@ def refuse_oversized(streams: Streams, address: Address | None) -> None:
 
 
 class NativeFeed:
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, streams: Streams, datagrams: RtpFeed) -> None:
+        self._datagrams = datagrams
         self._streams, self._topics, self._rtp = streams, streams.settings.topics, RtpFeed(streams, "broker")
 
     def route(self, topic: str) -> Route:
@@ -49,10 +50,11 @@ class NativeFeed:
             if leaf.startswith("audio/"):
                 write = self._raw_audio(address, parse_format(leaf.removeprefix("audio/")))
                 return Route(write, partial(refuse_oversized, self._streams, address))
-            if leaf in ("claim", "pause", "resume", "lost", "end"):
+            if leaf in ("announce", "claim", "pause", "resume", "lost", "end"):
                 return refusing(self._streams, address, partial(self._control, address, leaf), is_audio=False)
             raise SpeakerdError(
-                f"unknown topic {leaf[:40]!r}; use audio/<format>, claim, pause, resume, lost or end"
+                f"unknown topic {leaf[:40]!r}; "
+                "use audio/<format>, announce, claim, pause, resume, lost or end"
             )
         except SpeakerdError as error:
             reason = str(error)
@@ -80,6 +82,8 @@ class NativeFeed:
         streams = self._streams
         if leaf == "claim":
             streams.claim(address, from_json(Claim, payload), "mqtt")
+        elif leaf == "announce":
+            self._datagrams.announce(address, from_json(Announcement, payload), "mqtt")
         elif leaf == "lost" and (stream := streams.live.get(address)):
             stream.miss(math.inf, "audio_lost")
         elif leaf == "end":

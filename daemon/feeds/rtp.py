@@ -7,18 +7,22 @@ from collections.abc import AsyncIterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ...config.errors import SpeakerdError
+from ...config.errors import SpeakerdError, UnavailableError
+from ...config.messages import Announcement
 from ...config.settings import Endpoint
-from ...dsp.audio.pcm import parse_format
 from ...models.decisions.outbox import Address
+from ...models.streaming.inbox import Break
+from ..recent import Recent
 from ..stream import Stream, Transport
-from ..streams import Streams
+from ..streams import STRAGGLER_S, Streams
 from .listening import binding
+from .rtp_calls import AnnouncedCall, FormerClaims, carried
+from .rtp_codecs import PAYLOAD_TYPES, codec_named
 from .rtp_receiver import REORDERING, Packet, Receiver, parse
 
 FEED = "rtp"
-PAYLOAD_TYPES = {0: "mulaw-8000", 8: "alaw-8000", 10: "s16be-8000", 11: "s16be-8000", 118: "s16be-16000"}
 
+_FIRST_DYNAMIC = 96
 _UNSURE_TYPES = {10, 11}
 _RTCP = range(192, 224)  # the second byte, where RTCP shares the port
 _COMFORT_NOISE, _DTMF = 13, 101
@@ -34,54 +38,134 @@ def _is_signalling(packet: Packet) -> bool:
 
 class RtpFeed(asyncio.DatagramProtocol):
     def __init__(self, streams: Streams, transport: Transport) -> None:
-        self._streams, self._transport = streams, transport
+        self._streams, self._transport, self._idle_s = streams, transport, streams.settings.stream_idle_s
         given = streams.settings.rtp_payload_types
-        self._formats = {number: parse_format(name) for number, name in (PAYLOAD_TYPES | given).items()}
+        self._codecs = {number: codec_named(name) for number, name in (PAYLOAD_TYPES | given).items()}
         self._unsure_types = _UNSURE_TYPES - given.keys()
+        self._former_claims = FormerClaims()
+        self._by_source, self._by_address = dict[Address, AnnouncedCall](), dict[Address, AnnouncedCall]()
+        # The rest of an announced call that has ended must not be heard under the rules of another feed.
+        self._leftovers = Recent(STRAGGLER_S)
+        streams.on_end += [self._former_claims.note_end, self._release]
+
+    def announce(self, address: Address, announcement: Announcement, interface: str) -> None:
+        """From now on, that source's packets are this stream's. Announcing another source is a transfer."""
+        streams, source = self._streams, _address_of(announcement.sender)
+        if not streams.settings.rtp:
+            raise SpeakerdError("this daemon does not listen for RTP; set `rtp`")
+        holder = self._by_source[source].address if source in self._by_source else source
+        if holder != address and (former := streams.live.get(holder)):
+            streams.end(former, "replaced")
+        self._former_claims.note_end(source, None, "end")
+        known = self._by_address.get(address)
+        if not (stream := streams.live[address] if known else streams.start(address, self._transport)):
+            raise UnavailableError("the daemon has no room for another stream", cause="overloaded")
+        call = AnnouncedCall(address, source, self._codecs.copy())
+        if announcement.codec and announcement.payload_type is not None:
+            call.codecs[announcement.payload_type] = codec_named(announcement.codec)
+        elif announcement.codec:
+            call.unnumbered = codec_named(announcement.codec)
+        if (
+            known
+            and known.source == source
+            and known.announced == (announcement.codec, announcement.payload_type)
+        ):
+            call = known
+        elif known:
+            self._release(address, stream, "replaced")
+            self._drop_source(stream)
+        call.announced = (announcement.codec, announcement.payload_type)
+        self._by_source[source] = self._by_address[address] = call
+        self._leftovers.discard(source)
+        stream.is_announced = True
+        stream.stir()
+        if announcement.claim:
+            stream.claim(announcement.claim, interface)
+
+    def _release(self, address: Address, stream: Stream | None, reason: str) -> None:
+        if call := self._by_address.pop(address, None):
+            del self._by_source[call.source]
+            self._leftovers.add(call.source)
 
     def datagram_received(self, data: bytes, sender: tuple[Any, ...]) -> None:
         address = _address_of(sender)
+        if call := self._by_source.get(address):
+            address = call.address
+        elif address in self._leftovers:
+            self._leftovers.add(address)
+            return
         try:
             if len(data) > _LARGEST_DATAGRAM:
                 raise SpeakerdError(f"a datagram is over the limit of {_LARGEST_DATAGRAM} bytes")
-            self.receive(address, data)
+            self.receive(address, data, call)
         except SpeakerdError as error:
             is_stun = data[4:8] == _STUN_COOKIE  # a NAT's keep-alive, which holds no audio
             self._streams.refuse(address, str(error), audio_bytes=0 if is_stun else len(data))
 
-    def receive(self, address: Address, data: bytes) -> None:
+    def receive(self, address: Address, data: bytes, call: AnnouncedCall | None = None) -> None:
         if len(data) > 1 and data[1] in _RTCP:
             return
         packet, stream = parse(data), self._streams.live.get(address)
+        if call and call.unnumbered and packet.payload_type >= _FIRST_DYNAMIC and not _is_signalling(packet):
+            call.codecs[packet.payload_type], call.unnumbered = call.unnumbered, None
         receiver = stream.packets if stream else None
-        is_audio = packet.payload_type in self._formats
+        is_audio = packet.payload_type in (call.codecs if call else self._codecs)
         if not (stream and isinstance(receiver, Receiver)):
-            if is_audio:
-                self._begin(self._streams.get(address), [packet])
+            if is_audio and (stream := self._streams.get(address)):
+                self._begin(stream, [packet], call)
         elif packet.ssrc == receiver.ssrc:
             stream.was_heard = True
+            if call and is_audio and stream.soundless_s >= self._idle_s and not stream.is_paused:
+                stream.soundless_s = 0
+                stream.put(Break(forgets_voice="hold_ended"))
             receiver.add(packet)
         elif is_audio:
             # The source before this one may be back from hold, or its last packets may just be late.
             is_former = packet.ssrc == receiver.former_ssrc
             if run := receiver.run_of(packet, 1 + REORDERING if is_former else 1):
-                self._change_source(stream, receiver.ssrc, run)
+                self._change_source(stream, receiver.ssrc, run, call)
         if not is_audio and not _is_signalling(packet):
             raise SpeakerdError(f"unknown RTP payload type {packet.payload_type}; see rtp_payload_types")
 
-    def _change_source(self, former: Stream, former_ssrc: int, packets: Sequence[Packet]) -> None:
-        """Another source on the same port is another call, and takes only a claim that was waiting for it."""
-        claim, former.held_claim = former.held_claim, None
-        if stream := self._streams.start(former.session.address, self._transport):
-            stream.held_claim = claim
-            self._begin(stream, packets, former_ssrc)
+    def _drop_source(self, stream: Stream) -> None:
+        """The call goes on, and its next audio must earn its own accept."""
+        if stream.packets:
+            stream.packets.flush()
+            stream.earlier_lost_s, stream.packets = stream.lost_s or 0, None
+            stream.put(Break(forgets_voice="source_changed"))
 
-    def _begin(self, stream: Stream | None, packets: Sequence[Packet], former_ssrc: int = -1) -> None:
-        if stream:
-            receiver = Receiver(stream, self._streams, packets[0], self._formats, self._unsure_types)
-            receiver.former_ssrc, stream.packets, stream.transport = former_ssrc, receiver, self._transport
-            for packet in packets:
-                receiver.add(packet)
+    def _change_source(
+        self, former: Stream, former_ssrc: int, packets: Sequence[Packet], call: AnnouncedCall | None
+    ) -> None:
+        if call:
+            self._drop_source(former)
+            # After so long, the call may be over without an `end`, and its port another's.
+            if former.latest_claim and former.soundless_s >= self._idle_s and not former.is_paused:
+                former.put(carried(former.latest_claim))
+            former.soundless_s = 0
+            self._begin(former, packets, call, former_ssrc)
+            return
+        waiting, former.held_claim = former.held_claim, None
+        if stream := self._streams.start(former.session.address, self._transport):
+            stream.held_claim, stream.claimed_by = waiting, former.claimed_by
+            self._begin(stream, packets, None, former_ssrc, former)
+
+    def _begin(
+        self,
+        stream: Stream,
+        packets: Sequence[Packet],
+        call: AnnouncedCall | None,
+        former_ssrc: int = -1,
+        predecessor: Stream | None = None,
+    ) -> None:
+        if not (call or stream.held_claim or stream.latest_claim):
+            stream.held_claim = self._former_claims.claim_for(stream.session.address, packets[0], predecessor)
+        codecs = call.codecs if call else self._codecs
+        unsure_types = {each for each in self._unsure_types if codecs[each] is self._codecs[each]}
+        receiver = Receiver(stream, self._streams, packets[0], codecs, unsure_types)
+        receiver.former_ssrc, stream.packets, stream.transport = former_ssrc, receiver, self._transport
+        for packet in packets:
+            receiver.add(packet)
 
 
 @lru_cache(maxsize=8192)
@@ -90,11 +174,9 @@ def _address_of(sender: tuple[Any, ...]) -> Address:
 
 
 @contextlib.asynccontextmanager
-async def listen_for_rtp(endpoint: Endpoint, streams: Streams) -> AsyncIterator[None]:
+async def listen_for_rtp(endpoint: Endpoint, feed: RtpFeed) -> AsyncIterator[None]:
     with binding("RTP", endpoint):
-        transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(
-            lambda: RtpFeed(streams, "datagrams"), endpoint
-        )
+        transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: feed, endpoint)
     # Room for the packets that arrive during a tick; the kernel grants up to net.core.rmem_max.
     transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 20)
     with contextlib.closing(transport):

@@ -12,6 +12,7 @@ from ...dsp.audio.pcm import AudioFormat
 from ...models.streaming.inbox import Break, Gap
 from ..stream import Stream
 from ..streams import Streams
+from .rtp_codecs import Codec, Decoder
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ REORDERING = 6  # packets that may overtake a late one
 
 _HEADER = struct.Struct("!BBHII")
 # From RFC 3550 A.1. Two packets in a row beyond these mean that the sender has started again.
-_MAX_DROPOUT, _MAX_MISORDER, _MIN_SEQUENTIAL = 3000, 100, 2
+MAX_DROPOUT, _MAX_MISORDER, _MIN_SEQUENTIAL = 3000, 100, 2
 _LONGEST_GAP = 1 << 30  # in timestamp units; a larger step is a step back
 
 _CD_RATE = 44100
@@ -69,25 +70,30 @@ class Receiver:
         stream: Stream,
         streams: Streams,
         first: Packet,
-        formats: Mapping[int, AudioFormat],
+        codecs: Mapping[int, Codec],
         unsure_types: set[int],
     ) -> None:
         self.ssrc, self.former_ssrc, self.lost_s = first.ssrc, -1, 0.0
-        self._stream, self._streams, self._formats = stream, streams, formats
+        self._stream, self._streams, self.codecs = stream, streams, codecs
+        self._decoders: dict[int, Decoder] = {}
         self._next, self._missing = first.sequence, 0
         self._early: dict[int, Packet] = {}
         self._strays: list[Packet] = []
         self._due: int | None = None  # the timestamp that follows on from the last audio
-        self._packet_s, self._packet_samples = 0.0, 1  # of the longest packet so far
+        self._packet_s, self._packet_ticks = 0.0, 1  # of the longest packet so far
         self._unsure_types, self._stereo_type = unsure_types, -1
         self._on_probation: list[Packet] = []
         self._probation_from = self._probation_to = 0.0
+
+    @property
+    def next_sequence(self) -> int:
+        return self._next
 
     def add(self, packet: Packet) -> None:
         if self._on_probation or packet.payload_type in self._unsure_types:
             return self._put_on_probation(packet)
         ahead = (packet.sequence - self._next + 0x8000) % 0x10000 - 0x8000
-        if 0 <= ahead <= _MAX_DROPOUT:
+        if 0 <= ahead <= MAX_DROPOUT:
             if self._strays:
                 self._drop_strays()
             if ahead or self._early:
@@ -103,9 +109,9 @@ class Receiver:
         """Or too late, and counted as lost already."""
         if not -_MAX_MISORDER <= ahead < 0:
             return False
-        if self._due is None or packet.payload_type not in self._formats:
+        if self._due is None or packet.payload_type not in self.codecs:
             return True
-        return 0 < (self._due - packet.timestamp) % (1 << 32) <= _MAX_DROPOUT * self._packet_samples
+        return 0 < (self._due - packet.timestamp) % (1 << 32) <= MAX_DROPOUT * self._packet_ticks
 
     def run_of(self, stray: Packet, length: int) -> list[Packet]:
         """Hold a packet that does not fit. Gives them all once `length` have come that belong together."""
@@ -124,18 +130,20 @@ class Receiver:
 
     def _drop_strays(self) -> None:
         for stray in self._strays:
-            if source := self._formats.get(stray.payload_type):
-                self._lose(len(stray.payload) / source.sample_bytes / source.rate)
+            if codec := self.codecs.get(stray.payload_type):
+                self._lose(
+                    self._packet_s if codec.decoder else len(stray.payload) / codec.source.bytes_per_second
+                )
         self._strays = []
 
     def _resynchronise(self, run: Sequence[Packet]) -> None:
         self._release(0)
         skipped = (run[0].sequence - self._next) % 0x10000
         # It was a long outage, and no new start, if the timestamps went on as far as the numbers did.
-        gap_packets = (self._gap(run[0]) or 0) / self._packet_samples
+        gap_packets = (self._gap(run[0]) or 0) / self._packet_ticks
         if skipped / 2 < gap_packets < 2 * skipped and skipped < 0x8000:
             self._missing += skipped
-        elif gap_packets > _MAX_DROPOUT:  # the timestamps have started again too
+        elif gap_packets > MAX_DROPOUT:  # the timestamps have started again too
             self._due = None
         self._next = run[0].sequence
         for packet in run:
@@ -157,7 +165,7 @@ class Receiver:
         rate, channels = tell_l16(alike, self._probation_to - self._probation_from)
         if rate == _CD_RATE:
             log.info("RTP payload type %d is heard as 44.1 kHz; rtp_payload_types can say otherwise", kind)
-        self._formats = {**self._formats, kind: AudioFormat("s16be", rate)}
+        self.codecs = {**self.codecs, kind: Codec(AudioFormat("s16be", rate), rate)}
         self._unsure_types = self._unsure_types - {kind}
         self._stereo_type = kind if channels == 2 else self._stereo_type
         for packet in held:
@@ -179,7 +187,7 @@ class Receiver:
             self._play(self._early.pop(first))
 
     def _gap(self, packet: Packet) -> int | None:
-        """In samples since the last audio, or None if the timestamps cannot tell."""
+        """In ticks of the timestamps since the last audio, or None if the timestamps cannot tell."""
         if self._due is None or (gap := (packet.timestamp - self._due) % (1 << 32)) >= _LONGEST_GAP:
             return None
         return gap
@@ -191,22 +199,35 @@ class Receiver:
 
     def _play(self, packet: Packet) -> None:
         stream, self._next = self._stream, (packet.sequence + 1) % 0x10000
-        if source := self._formats.get(packet.payload_type):
-            channels = 1 + (packet.payload_type == self._stereo_type)
-            samples = len(packet.payload) // (source.sample_bytes * channels)
+        if (codec := self.codecs.get(packet.payload_type)) and (
+            data := self._decode(packet, codec) if codec.decoder else packet.payload
+        ):
+            source, channels = codec.source, 1 + (packet.payload_type == self._stereo_type)
+            samples = len(data) // (source.sample_bytes * channels)
+            ticks = samples * codec.clock_rate // source.rate
             if packet.timestamp != self._due or self._missing:
-                self._cross_gap(self._gap(packet), source.rate)
-            self._due = (packet.timestamp + samples) % (1 << 32)
-            if samples > self._packet_samples:
-                self._packet_s, self._packet_samples = samples / source.rate, samples
-            data = packet.payload[: samples * source.sample_bytes * channels]
+                self._cross_gap(self._gap(packet), codec.clock_rate)
+            self._due = (packet.timestamp + ticks) % (1 << 32)
+            if ticks > self._packet_ticks:
+                self._packet_s, self._packet_ticks = samples / source.rate, ticks
+            data = data[: samples * source.sample_bytes * channels]
             if channels == 1:
                 stream.write(source, data)
             else:
                 self._write_stereo(source, data)
         if stream.held_claim:
-            stream.put(stream.held_claim)
+            stream.put_claim(stream.held_claim)
             stream.held_claim = None
+
+    def _decode(self, packet: Packet, codec: Codec) -> bytes:
+        if packet.payload_type not in self._decoders:
+            assert codec.decoder
+            self._decoders[packet.payload_type] = Decoder(codec.decoder, codec.source)
+        try:
+            return self._decoders[packet.payload_type].decode(packet.payload)
+        except SpeakerdError as error:
+            self._streams.refuse(self._stream.session.address, str(error), audio_bytes=len(packet.payload))
+            return b""
 
     def _cross_gap(self, samples: int | None, rate: int) -> None:
         missing_s, self._missing = self._missing * self._packet_s, 0

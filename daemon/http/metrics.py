@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollecto
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ...config.messages import Identification, Message, Verification
+from ...config.messages import Identification, Message, Verification, WatchlistMatch
 from ...config.settings import Endpoint
 from ...dsp.types import BLOCK_FRAMES, FRAMES_PER_SECOND
 from ..feeds.listening import GREETING_S, binding
@@ -42,6 +42,8 @@ class Metrics(Collector):
     def on_message(self, message: Message) -> None:
         if isinstance(message, Identification | Verification) and message.final:
             self._decisions[message.kind, message.decision] += 1
+        elif isinstance(message, WatchlistMatch):
+            self._decisions[message.kind, "match"] += 1
 
     @property
     def _lag_s(self) -> float:

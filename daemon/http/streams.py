@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Annotated
 
+from aiohttp import web
 from pydantic import Field
 
 from ...config.errors import NotFoundError, UnavailableError
-from ...config.messages import Claim, Message, State, Verification
+from ...config.messages import Announcement, Claim, Message, State, Verification
 from ...config.topics import check_level
 from ...models.decisions.outbox import Address
+from ..feeds.rtp import RtpFeed
 from ..streams import Streams
 from .operations import Call, NoQuery, Operation
 from .verdicts import Latest, Verdicts
@@ -80,13 +82,16 @@ class _Answer:
 
 
 class StreamOperations:
-    def __init__(self, streams: Streams, verdicts: Verdicts) -> None:
+    def __init__(self, streams: Streams, verdicts: Verdicts, rtp: RtpFeed) -> None:
+        self._rtp = rtp
         self._streams, self._settings, self._verdicts = streams, streams.settings, verdicts
         self._waiting = 0
         self.operations = [
             Operation("GET /v1/streams", self.list_streams, list[Latest], Listing),
             Operation("GET /v1/streams/{feed}/{stream}", self.get_stream, Latest),
             Operation("POST /v1/streams/{feed}/{stream}/claim", self.claim, Verification, Wait, Claim),
+            Operation("POST /v1/streams/{feed}/{stream}/announce", self.announce, body=Announcement),
+            Operation("POST /v1/streams/{feed}/{stream}/end", self.end),
             Operation("GET /v1/readings", self.readings, Readings, Search),
         ]
 
@@ -131,6 +136,16 @@ class StreamOperations:
                 "the claim stands, and waits for the stream's next audio", cause="no_answer_yet"
             )
         return answer.verification
+
+    async def announce(self, call: Call[NoQuery, Announcement]) -> None:
+        """Makes an RTP source's packets this stream's, until its end. No group's token may do that."""
+        if call.rights.group:  # it could name another tenant's source
+            raise web.HTTPForbidden(reason="a group's token may not announce a call")
+        self._rtp.announce(self._address(call), call.body, "http")
+
+    async def end(self, call: Call) -> None:
+        """Says that the call is over, which makes its decisions final."""
+        self._streams.hang_up(self._address(call))
 
     def _reading(self, latest: Latest) -> Reading:
         if not (stream := self._streams.live.get((latest.feed, latest.stream))):

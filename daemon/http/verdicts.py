@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 
-from ...config.messages import Identification, Message, State, Verification
+from ...config.messages import Identification, Message, State, Verification, WatchlistMatch
 from ...models.decisions.outbox import Address
 
 _KEPT_S = 600  # after a stream's end
@@ -20,6 +20,7 @@ class Latest:
     state: State | None = None
     identification: Identification | None = None
     verification: Verification | None = None
+    watchlist: WatchlistMatch | None = None
 
 
 class Verdicts:
@@ -74,6 +75,8 @@ class Verdicts:
         allowed = {None, *enrolled}
         for latest in self:
             named, claimed = latest.identification, latest.verification
+            if latest.watchlist and latest.watchlist.speaker not in allowed:
+                latest.watchlist = None
             if named and not {named.candidate, named.runner_up and named.runner_up.speaker} <= allowed:
                 latest.identification = None
             if (

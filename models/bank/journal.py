@@ -1,4 +1,4 @@
-"""Writes decisions to the history, and notes who was last recognised, on a thread of its own.
+"""Writes what calls leave in the bank, on a thread of its own: history, last recognitions and fingerprints.
 
 Nothing here makes a caller wait: if the bank is slow or full, events queue up, and then the oldest are lost.
 """
@@ -8,12 +8,14 @@ import logging
 import threading
 import time
 from collections import deque
+from typing import Any
 
 from ...config.errors import SpeakerdError, printable
-from ...config.messages import Identification, Message, State, Verification
+from ...config.messages import Identification, Message, State, Verification, WatchlistMatch
 from ...config.records import Event
 from ...config.settings import Settings
 from .history import add_event
+from .kept_calls import keep_call
 from .schema import timestamp
 from .store import Store
 
@@ -30,6 +32,7 @@ class Journal:
         self._settings = settings
         self._events = deque[tuple[Event, str | None]]()  # with the tenant of each
         self._recognised: dict[str, str] = {}
+        self._calls = deque[tuple[str, bytes]](maxlen=_MOST_AT_ONCE)
         self._accepted: set[str] = set()  # sessions
         self._lock, self._hurry = threading.Lock(), threading.Event()
         self._writer: threading.Thread | None = None
@@ -45,6 +48,8 @@ class Journal:
             if was_accepted and not is_accepted:
                 return "withdrawn"
             return "verified" if message.final else "accepted" if is_accepted and not was_accepted else None
+        if isinstance(message, WatchlistMatch):
+            return "watchlist"
         if isinstance(message, State) and message.state in ("ended", "refused"):
             self._accepted.discard(message.session)
         is_name = isinstance(message, Identification) and message.final and message.speaker
@@ -54,7 +59,7 @@ class Journal:
         kind = self._kind_of(message)
         if isinstance(message, Verification):
             speaker, is_recognised = message.claim, message.decision == "accept"
-        elif isinstance(message, Identification) and message.final and message.speaker:
+        elif isinstance(message, Identification | WatchlistMatch) and message.final and message.speaker:
             speaker, is_recognised = message.speaker, True
         else:
             return
@@ -72,13 +77,20 @@ class Journal:
                 "threshold",
                 "model",
             )
-            fields = {name: getattr(message, name) for name in shared}
+            fields: dict[str, Any] = {name: getattr(message, name, None) for name in shared}
             event = Event(event=kind, interface=interface, speaker=speaker, **fields)
             with self._lock:
                 self._events.append((event, tenant or self._settings.rules(message.feed).group))
                 if len(self._events) > _MOST_WAITING:
                     self._events.popleft()
                     self.dropped += 1
+                self._wake()
+
+    def note_call(self, accepted_call: tuple[str, bytes] | None) -> None:
+        """Takes a finished session's `accepted_call`."""
+        if accepted_call:
+            with self._lock:
+                self._calls.append(accepted_call)
                 self._wake()
 
     def note_recognised(self, speaker: str) -> None:
@@ -107,7 +119,7 @@ class Journal:
             with self._lock:
                 if self.problem or not self._events:
                     self._hurry.clear()
-                if not (self._events or self._recognised):
+                if not (self._events or self._recognised or self._calls):
                     self._writer = None
                     atexit.unregister(self.flush)
                     return
@@ -116,10 +128,13 @@ class Journal:
         with self._lock:
             events = [self._events.popleft() for _ in range(min(len(self._events), _MOST_AT_ONCE))]
             recognised, self._recognised = self._recognised, {}
+            calls = [self._calls.popleft() for _ in range(len(self._calls))]
         try:
             with Store(self._settings.bank, check=False) as store, store.database.transaction(write=True):
                 for speaker, when in recognised.items():
                     store.note_recognised(speaker, when)
+                for speaker, fingerprint in calls:
+                    keep_call(store, speaker, fingerprint, self._settings.replay_calls)
                 for event, tenant in events:
                     add_event(store.database, event, tenant, self._settings.history_days)
             self.problem = ""
@@ -128,4 +143,5 @@ class Journal:
                 log.warning("%s", printable(f"the history is not being written: {error}"))
             with self._lock:
                 self._events.extendleft(reversed(events))
+                self._calls.extendleft(reversed(calls))
                 self._recognised, self.problem = recognised | self._recognised, str(error)

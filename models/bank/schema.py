@@ -40,10 +40,10 @@ _FORMAT_2 = [
     *_added("opt_outs", "groups TEXT"),  # a JSON list of those that the speaker was in
     "CREATE TABLE models (id TEXT PRIMARY KEY, used TEXT NOT NULL)",
     "INSERT INTO models SELECT DISTINCT model, '' FROM voiceprints",
-    # `clip` is the id of an enrolment clip, or null for an accepted call.
-    f"""CREATE TABLE fingerprints ({_SPEAKER}, clip TEXT, added TEXT NOT NULL, kind TEXT NOT NULL,
-        data BYTEA NOT NULL)""",
+    # Of accepted calls. An enrolment's fingerprint is cached with its voiceprint.
+    f"CREATE TABLE fingerprints ({_SPEAKER}, added TEXT NOT NULL, kind TEXT NOT NULL, data BYTEA NOT NULL)",
     "CREATE INDEX fingerprints_by_speaker ON fingerprints (speaker)",
+    "CREATE INDEX fingerprints_by_date ON fingerprints (added, kind, speaker)",
     """CREATE TABLE history (time TEXT NOT NULL, event TEXT NOT NULL, interface TEXT NOT NULL,
         speaker TEXT REFERENCES speakers ON DELETE CASCADE, feed TEXT, stream TEXT, session TEXT,
         decision TEXT, reason TEXT, score DOUBLE PRECISION, threshold DOUBLE PRECISION, model TEXT,

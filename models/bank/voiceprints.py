@@ -6,12 +6,14 @@ import numpy as np
 
 from ...config.errors import SpeakerdError
 from ...config.settings import Settings
+from ...dsp.fingerprint import fingerprint_of
 from ..parallel import Track, in_parallel, untracked
 from ..scoring.gallery import Gallery
 from ..scoring.model import Model
 from ..scoring.scorer import Scorer
 from ..scoring.site import Site
 from .clip import LEAST_SPEECH_S, Clip, total_s
+from .kept_calls import follow_calls
 from .store import Store
 
 
@@ -19,15 +21,20 @@ def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
     return model.enrol([clip.recording() for clip in clips]).tobytes()
 
 
+def _cached_form(clips: Sequence[Clip], model: Model) -> bytes:
+    """The fingerprint follows the voiceprint, so that nobody can be accepted before it is there."""
+    return voiceprint_of(clips, model) + fingerprint_of(clip.recording() for clip in clips)
+
+
 def voiceprints_for(clips: Sequence[Clip], model: Model) -> dict[str, bytes]:
     """To store with these clips: none while they are too little."""
-    return {model.id: voiceprint_of(clips, model)} if total_s(clips) >= LEAST_SPEECH_S else {}
+    return {model.id: _cached_form(clips, model)} if total_s(clips) >= LEAST_SPEECH_S else {}
 
 
 def remake_voiceprint(store: Store, model: Model, speaker: str) -> None:
     if total_s(clips := store.clips(speaker)) >= LEAST_SPEECH_S:  # they may have been forgotten meanwhile
         try:
-            voiceprint = voiceprint_of(clips, model)
+            voiceprint = _cached_form(clips, model)
         except SpeakerdError as error:
             raise SpeakerdError(f"{speaker}: {error}") from error
         store.cache_voiceprint(speaker, model.id, voiceprint, clips)
@@ -48,12 +55,18 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
         cohorts = [data for site in stored_sites.values() for data in site.cohort.values()]
         rows = np.empty((len(speakers) + len(cohorts), layout.itemsize), np.uint8)
         known = former.rows_unchanged(checksums) if former else {}
+        fingerprints = {}
         try:
             for row, speaker in zip(rows, speakers, strict=False):
                 if former and speaker in known:
                     row[:] = former.voiceprints[known[speaker], None].view(np.uint8)
+                    fingerprints[speaker] = former.fingerprints[speaker]
                 else:
-                    row[:] = np.frombuffer(store.cache.voiceprint(speaker, model.id), np.uint8)
+                    cached = store.cache.voiceprint(speaker, model.id)
+                    row[:], fingerprints[speaker] = (
+                        np.frombuffer(cached, np.uint8, len(row)),
+                        cached[len(row) :],
+                    )
             for row, data in zip(rows[len(speakers) :], cohorts, strict=True):
                 row[:] = np.frombuffer(data, np.uint8)
             sites, start = {}, len(speakers)
@@ -75,6 +88,8 @@ def read_gallery(store: Store, model: Model, former: Gallery | None = None) -> G
             enrolling=enrolling,
             opt_outs=store.opt_outs(),
             people=store.people(),
+            fingerprints=fingerprints,
+            calls=dict(former.calls) if former else {},
         )
 
 
@@ -87,4 +102,5 @@ def load_scorer(
     if gallery.lacking:
         remake_voiceprints(store, model, gallery.lacking, track)
         gallery = read_gallery(store, model, gallery)
+    follow_calls(store, gallery.calls, settings.replay_calls, only_latest=False)
     return Scorer(model, gallery, settings)

@@ -22,9 +22,11 @@ from .attention import (
 from .identification import Identifier
 from .outbox import Outbox, Span
 from .presence import Lifetime
+from .replay import ReplayGuard
 from .speaker_change import VoiceTracker
 from .thresholds import accept_rate, name_rate
 from .verification import EveryClaim, Verifier
+from .watchlist import Watcher
 
 # Both trade speed of answer against cost, and were chosen by hand.
 _EARLY_TURN_FRAMES = 150  # up to here a turn has a decision point after each second of speech, then every two
@@ -41,12 +43,21 @@ class DecisionPoint(NamedTuple):
 
 class Decider:
     def __init__(
-        self, outbox: Outbox, candidates: Candidates, settings: Settings, *, gives_names: bool
+        self,
+        outbox: Outbox,
+        candidates: Candidates,
+        settings: Settings,
+        *,
+        gives_names: bool,
+        watcher: Watcher | None = None,
+        is_room: bool = False,
     ) -> None:
+        self.watcher, self._is_room = watcher, is_room
+        self.replays = ReplayGuard(is_on=settings.replay_check, keeps_call=settings.replay_calls > 0)
         self.candidates, self._gives_names = candidates, gives_names
         self.tracker, self.lifetime = VoiceTracker(), Lifetime()
         self.identifier = Identifier(outbox, settings.false_name_rate)
-        self.verifier = Verifier(outbox, settings.false_accept_rate, gives_names=gives_names)
+        self.verifier = Verifier(outbox, settings.false_accept_rate, self.objection, gives_names=gives_names)
         self.every_claim: EveryClaim | None = None
         self._false_name_rate, self._false_accept_rate = settings.false_name_rate, settings.false_accept_rate
         self._may_sample = settings.spot_checks
@@ -55,6 +66,7 @@ class Decider:
         self._is_unclear = False  # whether the last spot check was, so that the period is longer by one more
         self._scored_turn: ScoredSpeech | None = None
         self._now = 0  # the stream's position
+        self._discarded = 0  # frames of speech that were counted twice
         self._decided_at = 0  # in frames of speech
         self._searched_frames = 0.0  # the turn's length when the bank was last searched
 
@@ -69,6 +81,12 @@ class Decider:
         if not self.tracker.voice.frames:
             self.lifetime.renew(start)
         self.tracker.add(frames, start, end)
+        self.replays.voice_end = end
+
+    def discard_opening(self) -> None:
+        """It is about to be added again."""
+        self._discarded = self.tracker.voice.stop
+        self.discard_speech()
 
     def discard_speech(self) -> None:
         self.tracker.forget()
@@ -136,6 +154,7 @@ class Decider:
         tracker = self.tracker
         tracker.add(frames, start, end)
         tracker.settle(is_checked=was_checked)
+        self.replays.voice_end = end
         self._decided_at = tracker.turn.stop
         self.identifier.settle(tracker.turn_span)
         if was_checked:
@@ -188,6 +207,7 @@ class Decider:
             ),
             searches=self._gives_names and not (for_claim or (known and known.leader)) and self._must_search,
             wants_everyone=self.every_claim is not None,
+            watched=self.watcher.listed if self.watcher else None,
         )
 
     def _voice_and_recent(self, answer: Answer) -> tuple[ScoredSpeech | None, ScoredSpeech | None]:
@@ -243,7 +263,9 @@ class Decider:
         elif finding.is_settled:
             self.identifier.settle(span)
         # A claim that is stricter than usual, or in doubt, gets all the speech that there is.
-        is_open = self.verifier.is_open and tracker.voice.frames < LONGEST_DOUBT_FRAMES
+        is_open = tracker.voice.frames < LONGEST_DOUBT_FRAMES and (
+            self.verifier.is_open or self.may_be_listed(voice)
+        )
         self._known = None if finding.is_new_turn or finding.is_new_voice or is_open else known
         self._scored_turn = turn
         return DecisionPoint(turn, span, ends_turn, stretch)
@@ -270,18 +292,35 @@ class Decider:
         self.tracker.note_tested()
         self._verify(*self._voice_and_recent(answer))
 
+    def may_be_listed(self, voice: ScoredSpeech | None) -> bool:
+        return self.watcher is not None and self.watcher.is_open(voice)
+
+    def objection(self, speaker: str) -> str | None:
+        """Why a speaker whose score passes may not be accepted."""
+        replay = self.replays.check(speaker, self.tracker.voice_span, self.candidates.fingerprint)
+        return replay or (self.watcher.objection if self.watcher else None)
+
     def _verify(self, voice: ScoredSpeech | None, recent: ScoredSpeech | None) -> None:
+        if self.watcher:
+            self.watcher.hear(voice, self.tracker.voice_span)
         self.verifier.hear(voice, recent, self.tracker.voice_span, self.candidates, self._now)
         if self.every_claim:
-            self.every_claim.hear(voice, recent, self._now)
+            self.every_claim.hear(voice, recent, self._now, self.tracker.voice.stop - self._discarded)
 
     def _start_voice(self) -> None:
         self.listen_closely()
+        self.replays.start_voice()
         self.verifier.attempts.start_voice(self._now)
         if self.every_claim:
             self.every_claim.attempts.start_voice(self._now)
 
-    def change_candidates(self, candidates: Candidates, unchanged: Collection[str]) -> bool:
+    def change_watchlist(self, listed: Candidates, changed: Collection[str]) -> None:
+        assert self.watcher
+        former, self.watcher.listed = self.watcher.listed, listed
+        if former.speakers != listed.speakers or any(speaker in listed.index for speaker in changed):
+            self.listen_closely()
+
+    def change_candidates(self, candidates: Candidates, changed: Collection[str]) -> bool:
         """Tells whether the claimed speaker came, went or changed, so that the claim needs a new answer."""
         former, self.candidates = self.candidates, candidates
         if self._known:
@@ -291,7 +330,7 @@ class Decider:
         if not (claim := self.verifier.claim):
             return False
         was_known, is_known = claim.speaker in former.index, claim.speaker in candidates.index
-        if is_affected := was_known != is_known or (is_known and claim.speaker not in unchanged):
+        if is_affected := was_known != is_known or (is_known and claim.speaker in changed):
             self._start_voice()
         return is_affected or former.why_absent(claim.speaker) != candidates.why_absent(claim.speaker)
 
@@ -302,6 +341,11 @@ class Decider:
         self.lifetime.expires_at = math.inf
         self._start_voice()
         self.verifier.withdraw(reason)
+        if self._is_room and reason == "voice_expired":  # a room's stream never ends, so its past must
+            self.verifier.is_replay = False
+            self.replays.replayed.clear()
+            if self.watcher:
+                self.watcher.start_over()
 
     def finish(self) -> None:
         """Make the decisions final, once the last turn has ended."""

@@ -1,5 +1,6 @@
 """Whether one stream's voice is that of the claimed speaker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,14 @@ from .outbox import Outbox, Span
 from .thresholds import is_enough, verdict
 
 _PROMISING_LLR = 4.0
+_CARRIED_STRICTNESS = 10
+
+type Objection = Callable[[str], str | None]  # why a speaker whose score passes may not be accepted
+
+
+@dataclass(frozen=True)
+class CarriedClaim(Claim):
+    """Made on audio that may have been another call's. It is stricter, and silent until an accept."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,13 @@ class _Answer:
 
 
 class Verifier:
-    def __init__(self, outbox: Outbox, false_accept_rate: float, *, gives_names: bool) -> None:
+    def __init__(
+        self, outbox: Outbox, false_accept_rate: float, objection: Objection, *, gives_names: bool
+    ) -> None:
+        self._objection = objection
+        self.is_replay = False  # whether the stream has played back a recording, so that no claim can pass
+        self.last_accepted: str | None = None
+        self._is_silent = False
         self._most_rate, self._gives_names = false_accept_rate, gives_names
         self._outbox, self.attempts = outbox, Attempts(false_accept_rate)
         self.claim: Claim | None = None
@@ -52,6 +67,8 @@ class Verifier:
 
     def set_claim(self, claim: Claim) -> None:
         """The next `hear` answers it, even if the claim is a repeat."""
+        if self._is_silent and not self._answer:  # a claim that nobody was told of costs the next one nothing
+            self.attempts = Attempts(self._most_rate)
         if self.claim is None or self.claim.speaker != claim.speaker:
             if self._is_accepted:
                 self._answer = _Answer("inconclusive", reason="claim_replaced")
@@ -59,6 +76,8 @@ class Verifier:
             self._answer = None
             self.attempts.start_claim()
         rate = min(claim.false_accept_rate or self._most_rate, self._most_rate)
+        self._is_silent = isinstance(claim, CarriedClaim)
+        rate /= _CARRIED_STRICTNESS if self._is_silent else 1
         if rate < self.attempts.rate:
             self.attempts.is_accepted = False  # an accept at the former rate must not ease the stricter one
         self.claim, self._is_answered, self.attempts.rate = claim, False, rate
@@ -100,6 +119,12 @@ class Verifier:
                 self._is_answered &= reason == self._answer.reason
                 self._answer = replace(self._answer, reason=reason)
             self._tell(_Answer("not_enrolled", reason=reason))
+        elif self.is_replay:
+            self._tell(
+                self._answer
+                if self._answer and self._answer.reason == "replay"
+                else _Answer("reject", reason="replay")
+            )
         elif voice and is_enough(voice):
             self._tell(self._judge(self.claim.speaker, voice, recent, now))
         elif self._is_accepted:
@@ -113,6 +138,10 @@ class Verifier:
         decision, reason = verdict(llr, threshold), None
         if decision == "accept" and not self.attempts.is_accepted:
             decision, reason = "inconclusive", "recent_speech_differs"
+        elif decision == "accept" and (reason := self._objection(speaker)):
+            self.is_replay = reason == "replay"
+            decision = "reject" if self.is_replay else "inconclusive"
+            self._is_answered &= bool(self._answer and self._answer.reason == reason)
         elif decision != "accept" and self._is_accepted:
             reason = "score_fell"
         is_explained = decision == "inconclusive" and self._gives_names
@@ -120,6 +149,11 @@ class Verifier:
         return _Answer(decision, round(llr, 3), round(threshold, 3), reason, candidate)
 
     def _tell(self, answer: _Answer) -> None:
+        if answer.decision == "accept" and self.claim:
+            self.last_accepted, self._is_silent = self.claim.speaker, False
+        elif self._is_silent:
+            self.attempts.is_accepted = False
+            return
         before, self._answer = self._answer, answer
         self.attempts.is_accepted = self._is_accepted
         if before and before.decision == answer.decision:
@@ -145,16 +179,27 @@ class Verifier:
 class EveryClaim:
     """How each speaker's claim would fare, had it been the stream's only one. Nothing is published."""
 
-    def __init__(self, false_accept_rate: float, speakers: int) -> None:
+    def __init__(self, false_accept_rate: float, speakers: int, objection: Objection) -> None:
+        self._objection = objection
         self.attempts = Attempts(false_accept_rate)
-        self.accepted = np.zeros(speakers, bool)  # at any point
+        self.accepted_after = np.full(speakers, np.inf)  # the frames of speech that each first accept took
 
-    def hear(self, voice: ScoredSpeech | None, recent: ScoredSpeech | None, now: int) -> None:
+    def hear(
+        self, voice: ScoredSpeech | None, recent: ScoredSpeech | None, now: int, speech_frames: int
+    ) -> None:
+        """`speech_frames` counts all the stream's voices."""
         if voice and is_enough(voice):
             self.attempts.judge(None, voice, recent, now)
-            self.accepted |= self.attempts.is_accepted
+            for at in np.flatnonzero(self.attempts.is_accepted):
+                self.attempts.is_accepted[at] = not self._objection(voice.candidates.speakers[at])
+            self.accepted_after[self.attempts.is_accepted & ~self.accepted] = speech_frames
         else:
             self.attempts.is_accepted = False
+
+    @property
+    def accepted(self) -> Mask:
+        """At any point."""
+        return np.asarray(np.isfinite(self.accepted_after))
 
     @property
     def verified(self) -> Mask:

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ...config.settings import FeedRules
+from ...dsp.fingerprint import Bits
 from ...dsp.types import Ints, Mask
 from ..recognisers.interface import Voiceprints
 from .opt_outs import OptOuts, has_opted_out
@@ -32,6 +33,7 @@ class Candidates:
     reference: Ints  # rows too: these speakers or a sample of them, and any cohort from `speakerd calibrate`
     site: Site | None = None
     why_absent: Callable[[str], str | None] = lambda _: None  # for a claim on someone who is not among them
+    fingerprint: Callable[[str], Bits] = lambda _: np.empty(0, np.uint32)  # of a speaker's known recordings
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -56,7 +58,9 @@ class Candidates:
     def subset(self, indices: Iterable[int]) -> Candidates:
         rising = sorted(indices)
         speakers = [self.speakers[at] for at in rising]
-        return Candidates(speakers, self.columns[rising], self.reference, self.site, self.why_absent)
+        return Candidates(
+            speakers, self.columns[rising], self.reference, self.site, self.why_absent, self.fingerprint
+        )
 
 
 def _why_absent(enrolling: Collection[str], opt_outs: OptOuts, group: str | None, speaker: str) -> str | None:
@@ -67,6 +71,12 @@ def _why_absent(enrolling: Collection[str], opt_outs: OptOuts, group: str | None
         if has_opted_out(speaker, opt_outs, group)
         else None
     )
+
+
+def _fingerprint(
+    enrolments: Mapping[str, bytes], calls: Mapping[str, Mapping[str, bytes]], speaker: str
+) -> Bits:
+    return np.frombuffer(b"".join([enrolments.get(speaker, b""), *calls.get(speaker, {}).values()]), "<u4")
 
 
 @dataclass(frozen=True)
@@ -85,9 +95,15 @@ class Gallery:
     enrolling: Collection[str] = ()  # speakers who have too little speech for one
     opt_outs: OptOuts = field(default_factory=dict)
     people: Mapping[str, str] = field(default_factory=dict)  # the speakers' entities in Home Assistant
+    fingerprints: Mapping[str, bytes] = field(default_factory=dict)  # of each speaker's enrolment
+    # And of their accepted calls, by when each was kept. These come so often that they are added in place.
+    calls: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
-    def candidates(self, rules: FeedRules, site_feed: str) -> Candidates:
-        members = set(self.speakers) if rules.group is None else self.groups.get(rules.group, ())
+    def candidates(
+        self, rules: FeedRules, site_feed: str, barred_groups: Iterable[str | None] = ()
+    ) -> Candidates:
+        members = set(self.speakers if rules.group is None else self.groups.get(rules.group, ()))
+        members = members.difference(*(self.groups.get(each or "", ()) for each in barred_groups))
         columns = [column for column, speaker in enumerate(self.speakers) if speaker in members]
         speakers, (site, cohort) = (
             [self.speakers[at] for at in columns],
@@ -104,7 +120,12 @@ class Gallery:
         enrolling = {each for each in self.enrolling if rules.group is None or each in members}
         why_absent = partial(_why_absent, enrolling, self.opt_outs, rules.group)
         return Candidates(
-            speakers, np.array(columns, np.intp), np.array(reference + outsiders, np.intp), site, why_absent
+            speakers,
+            np.array(columns, np.intp),
+            np.array(reference + outsiders, np.intp),
+            site,
+            why_absent,
+            partial(_fingerprint, self.fingerprints, self.calls),
         )
 
     def rows_unchanged(self, checksums: Mapping[str, int]) -> dict[str, int]:

@@ -48,6 +48,7 @@ class Query:
     wanted: Collection[str | None] = ()
     searches: bool = True
     wants_everyone: bool = False  # score even a large bank in full
+    watched: Candidates | None = None  # a watchlist, which the same segments are scored against, apart
     is_opening: bool = False  # the statistics were made before the running mean had formed
     embeddings: Mapping[Segment, Embedding] = field(default_factory=dict)  # of those that the network heard
 
@@ -79,6 +80,7 @@ class ScoredSpeech:
     is_provisional: bool = False  # scored by the GMM alone, although there is a neural model
     same_voice_llr: float = 0  # for its being the voice that it was compared with, if any
     reference: Reference | None = None
+    watched: ScoredSpeech | None = None  # the same speech against the watchlist
 
     @property
     def frames(self) -> float:

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import batched, count
 
 import numpy as np
@@ -43,16 +44,29 @@ class Scorer:
         if group is None:
             return self
         rules = {"+": FeedRules(), **self.settings.feed}
-        feeds = {feed: each.model_copy(update={"group": group}) for feed, each in rules.items()}
+        own: dict[str, str | None] = {"group": group}
+        feeds = {
+            feed: each.model_copy(update=own if each.group in (None, group) else own | {"watchlist": None})
+            for feed, each in rules.items()
+        }
         view = copy.copy(self)
         view.settings = self.settings.model_copy(update={"feed": feeds})
         return view
 
     def candidates(self, feed: str) -> Candidates:
         """Feeds with the same rules get the same object, and so are scored together."""
-        key = (self.settings.rules(feed), feed if feed in self.gallery.sites else ALL_FEEDS)
+        return self._members(self.settings.rules(feed), feed)
+
+    def listed(self, feed: str) -> Candidates:
+        """Those on the watchlist of a feed that has one."""
+        return self._members(FeedRules(group=self.settings.rules(feed).watchlist), feed)
+
+    def _members(self, rules: FeedRules, feed: str) -> Candidates:
+        key = (rules, feed if feed in self.gallery.sites else ALL_FEEDS)
         if key not in self._candidates:
-            self._candidates[key] = self.gallery.candidates(*key)
+            # Whoever is listed is no customer, even if they are still in the feed's group.
+            barred = self.settings.watchlists if rules.group is None else {rules.watchlist} - {None}
+            self._candidates[key] = self.gallery.candidates(*key, barred)
         return self._candidates[key]
 
     def score(self, queries: Sequence[Query]) -> list[ScoredSpeech]:
@@ -70,6 +84,25 @@ class Scorer:
             row[segment]: each for query, row in located for segment, each in query.embeddings.items()
         }
 
+        scored = self._score_all(probe, quality, embedded, located)
+        watching = [
+            (replace(query, candidates=query.watched, wanted=(), searches=True, wants_everyone=False), row)
+            for query, row in located
+            if query.watched and query.watched.speakers
+        ]
+        for at, watched in self._score_all(probe, quality, embedded, watching).items():
+            scored[at].watched = watched
+        for query, row in located:
+            if query.referenced and (kept := probe.reference(at := row[query.referenced])):
+                scored[at].reference = Reference(quality[at].copy(), kept)
+        for at, llr in self._compare(probe, quality, embedded, located):
+            scored[at].same_voice_llr = llr
+        return [{segment: scored[row[segment]] for segment in query.scored} for query, row in located]
+
+    def _score_all(
+        self, probe: Probe, quality: Floats, embedded: Mapping[int, Embedding], located: Sequence[_Located]
+    ) -> dict[int, ScoredSpeech]:
+        """By row."""
         scored: dict[int, ScoredSpeech] = {}
         for candidates, asked in self._rows_by_candidates(probe, located):
             for alike in filter(None, (asked.keys() - embedded.keys(), asked.keys() & embedded.keys())):
@@ -79,11 +112,7 @@ class Scorer:
         for query, row in located:
             for at in {row[each] for each in query.scored} - embedded.keys() if query.is_opening else ():
                 scored[at].scores.far_decades -= _OPENING_MARGIN
-            if query.referenced and (kept := probe.reference(at := row[query.referenced])):
-                scored[at].reference = Reference(quality[at].copy(), kept)
-        for at, llr in self._compare(probe, quality, embedded, located):
-            scored[at].same_voice_llr = llr
-        return [{segment: scored[row[segment]] for segment in query.scored} for query, row in located]
+        return scored
 
     def _compare(
         self, probe: Probe, quality: Floats, embedded: Mapping[int, Embedding], located: Sequence[_Located]

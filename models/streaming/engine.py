@@ -95,11 +95,11 @@ class Engine:
     def change_bank(self, scorer: Scorer, sessions: Iterable[Session]) -> None:
         """Streams keep their speech, and claims on those who came, changed or went are answered anew."""
         former, self.scorer = self.scorer.gallery, scorer
-        unchanged = former.rows_unchanged(scorer.gallery.checksums)
+        changed = set(scorer.gallery.speakers) - former.rows_unchanged(scorer.gallery.checksums).keys()
         convert = partial(scorer.recogniser.carry_over, former_columns=scorer.gallery.former_columns(former))
         sessions = [each for each in sessions if not (each.is_finished or each.fault)]
         for each in sessions:
-            _guarded(each, each.change_bank, scorer.candidates(each.address[0]), unchanged, convert)
+            _guarded(each, each.change_bank, scorer, changed, convert)
         self._decide([each for each in sessions if each.is_deciding])
 
     def _listen(self, sessions: Sequence[Session], most_blocks: int, patient: bool) -> Iterator[Session]:

@@ -62,7 +62,7 @@ class Report(Session):
         self.messages: list[Message] = []
         super().__init__((feed, "recording"), scorer, self.messages.append)
         self.speakers, settings = self.decider.candidates.speakers, scorer.settings
-        self.claims = EveryClaim(settings.false_accept_rate, len(self.speakers))
+        self.claims = EveryClaim(settings.false_accept_rate, len(self.speakers), self.decider.objection)
         self.speech_frames = 0
         self.total: Floats | None = None  # the statistics of all the speech that was not passed over
         self.whole: ScoredSpeech | None = None  # and their scores, at the end

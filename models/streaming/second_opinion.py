@@ -141,6 +141,11 @@ class Consultation:
 
     def _is_open(self, speech: ScoredSpeech, positions: range, decider: Decider) -> bool:
         """Whether more from the network could change what is decided on this speech."""
+        is_voice = positions == decider.tracker.positions[decider.tracker.voice]
+        if is_voice and decider.may_be_listed(speech):
+            heard = self._embedding(positions)
+            if not heard or heard.frames < _MOST_FRAMES:
+                return True
         if not (speech.candidates.speakers and is_enough(speech)):
             return False
         is_sure = is_beyond_doubt(speech, decider.strictest_rate)

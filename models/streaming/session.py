@@ -20,8 +20,8 @@ from ..decisions.attention import SPOT_FRAMES
 from ..decisions.decider import Decider, DecisionPoint
 from ..decisions.outbox import Address, Outbox, Publish
 from ..decisions.presence import Losses
+from ..decisions.watchlist import Watcher
 from ..recognisers.quality import FRAMES
-from ..scoring.gallery import Candidates
 from ..scoring.queries import Answer, Query
 from ..scoring.scorer import Scorer
 from .inbox import Audio, Break, Dropped, End, Event, Gap, Inbox, Unheard
@@ -42,8 +42,16 @@ class Session:
     def __init__(self, address: Address, scorer: Scorer, publish: Publish) -> None:
         settings, feed, embedder = scorer.settings, address[0], scorer.model.embedder
         self.address, self.inbox, self.outbox = address, Inbox(), Outbox(address, scorer.model.id, publish)
+        rules, watcher = settings.rules(feed), None
+        if rules.watchlist:
+            watcher = Watcher(self.outbox, rules.watchlist, scorer.listed(feed), settings.false_alarm_rate)
         self.decider = Decider(
-            self.outbox, scorer.candidates(feed), settings, gives_names=not settings.rules(feed).verify_only
+            self.outbox,
+            scorer.candidates(feed),
+            settings,
+            gives_names=not rules.verify_only,
+            watcher=watcher,
+            is_room=settings.is_home(feed),
         )
         self.holds_turn = False  # whether silence leaves the turn open
         self.is_finished = False
@@ -98,6 +106,12 @@ class Session:
     def has_open_turn(self) -> bool:
         """Whether audio has come since the last break."""
         return self._front_end.is_open
+
+    @property
+    def accepted_call(self) -> tuple[str, bytes] | None:
+        """The speaker who was accepted, and the fingerprint to keep for them, if the settings keep any."""
+        speaker = self.decider.verifier.last_accepted
+        return (speaker, kept) if speaker and (kept := self.decider.replays.call_fingerprint) else None
 
     def announce(self) -> None:
         self.outbox.send(State, state="started", reason=None)
@@ -206,6 +220,7 @@ class Session:
             self._keep_time()
 
     def take_speech(self, blocks: Blocks, speech: Speech) -> None:
+        self.decider.replays.hear(self._front_end.position, speech.codes)
         if cuts := self._front_end.cut(blocks, speech):
             self._held += cuts
             self._plan()
@@ -304,7 +319,7 @@ class Session:
         self._pass_time(cut.made_at)
         if cut.discards_earlier:
             self._is_opening = False
-            self.decider.discard_speech()
+            self.decider.discard_opening()
             self._statistics.keep(self.decider.tracker.marks)
         if self._waveform:
             self._waveform.advance(cut.end)
@@ -388,12 +403,17 @@ class Session:
             self._statistics.keep(self.decider.tracker.marks)
 
     def change_bank(
-        self, candidates: Candidates, unchanged: Collection[str], convert: Callable[[Floats], Floats]
+        self, scorer: Scorer, changed: Collection[str], convert: Callable[[Floats], Floats]
     ) -> None:
-        """Keep the speech so far, as `convert` gives it."""
+        """Keep the speech so far, as `convert` gives it. `changed` are those with a new voiceprint."""
+        feed = self.address[0]
+        if changed:
+            self.decider.replays.note_enrolled(changed, round(self.received_s * FRAMES_PER_SECOND))
+        if self.decider.watcher:
+            self.decider.change_watchlist(scorer.listed(feed), changed)
         self._statistics.convert(convert)
         self._chunks = deque((cut, convert(chunk)) for cut, chunk in self._chunks)
-        if self.decider.change_candidates(candidates, unchanged):
+        if self.decider.change_candidates(scorer.candidates(feed), changed):
             self._is_claim_due = self.is_deciding = True
 
     def on_chunk(self, cut: Cut, chunk: Floats) -> None:

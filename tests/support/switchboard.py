@@ -3,6 +3,7 @@
 from speakerd.config.messages import Claim, to_json
 from speakerd.config.settings import Settings
 from speakerd.daemon.feeds.native import NativeFeed
+from speakerd.daemon.feeds.rtp import RtpFeed
 from speakerd.daemon.service import load_engine
 from speakerd.daemon.streams import Streams
 from speakerd.daemon.tick import Ticker
@@ -14,7 +15,8 @@ class Switchboard:
     def __init__(self, bank, **settings):
         settings, self.heard = Settings(bank=bank, **settings), Heard()
         self.streams = Streams(load_engine(settings), settings, self.heard.append)
-        self.ticker, self._feed = Ticker(self.streams), NativeFeed(self.streams)
+        self.rtp = RtpFeed(self.streams, "datagrams")
+        self.ticker, self._feed = Ticker(self.streams), NativeFeed(self.streams, self.rtp)
 
     def route(self, leaf, stream="call"):
         return self._feed.route(f"speakerd/in/test/{stream}/{leaf}")
@@ -34,6 +36,11 @@ class Switchboard:
 
     def claim(self, speaker, **options):
         return self.send("claim", to_json(Claim(speaker)), **options)
+
+    def datagrams(self, packets, port=4000):
+        for packet in packets:
+            self.rtp.datagram_received(packet, ("127.0.0.1", port))
+        return self.settle()
 
     def play(self, recording, **options):
         return self.send(f"audio/{recording.format}", wire(recording), **options)

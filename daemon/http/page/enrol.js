@@ -7,7 +7,7 @@ import { whoSpeaks, whyUnknown } from "./words.js";
 
 const ENROL_S = 20;
 const TRY_S = 5;
-const OVERRULABLE = ["different_voice", "several_voices"];
+const OVERRULABLE = ["different_voice", "several_voices", "watchlist"];
 
 export function showEnrolment(where, { speaker, state, speech_s, progress, quality, matches, warnings }) {
   const added = `${speech_s.toFixed(1)} s of speech was added.`;

@@ -37,17 +37,17 @@ class Card {
 
   constructor({ feed, stream }, mayCorrect) {
     this.mayCorrect = mayCorrect;
-    [this.state, this.who, this.why, this.claim, this.scores] = ["span.faint", "div.who", "p.faint", "p", "div.faint"].map((tag) => el(tag));
+    [this.state, this.who, this.why, this.claim, this.listed, this.scores] = ["span.faint", "div.who", "p.faint", "p", "div", "div.faint"].map((tag) => el(tag));
     this.level = el("meter", { min: -60, max: 0, high: -1, optimum: -20, ariaLabel: "Level" });
     this.lines = [svg("path", { class: "threshold" }), svg("path", {})];
     const chart = svg("svg", { class: "chart", viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true });
     chart.append(...this.lines);
     this.correct = button("That was…", () => thatWas(this.unknownTurn), "quiet");
     const title = el("div.spread", {}, el("h3", {}, `${feed} / ${stream}`), this.state);
-    this.element = el("section.card", {}, title, this.level, this.who, this.why, this.claim, chart, el("div.spread", {}, this.scores, this.correct));
+    this.element = el("section.card", {}, title, this.level, this.who, this.why, this.claim, this.listed, chart, el("div.spread", {}, this.scores, this.correct));
   }
 
-  update({ latest: { state, identification, verification }, is_open, level_db, score, threshold }) {
+  update({ latest: { state, identification, verification, watchlist }, is_open, level_db, score, threshold }) {
     if (state.session !== this.session) [this.session, this.points] = [state.session, []];
     this.element.classList.toggle("ended", !is_open);
     fill(this.state, is_open ? "live" : state.state === "refused" ? `refused: ${state.reason}` : "ended");
@@ -55,6 +55,7 @@ class Card {
     fill(this.who, identification ? whoSpeaks(identification) : is_open && !verification && "Listening…");
     this.who.classList.toggle("good", Boolean(identification?.speaker));
     fill(this.why, identification && whyUnknown(identification));
+    fill(this.listed, watchlist && el("strong.bad", {}, `Matches ${watchlist.speaker} on the watchlist ${watchlist.watchlist}`));
     const [words, style] = verification ? verdict(verification) : [];
     fill(this.claim, verification && [`Claims to be ${verification.claim}: `, el(`strong.${style}`, {}, words)]);
     if (identification?.final && identification.decision === "unknown") this.unknownTurn = identification;

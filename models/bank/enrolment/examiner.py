@@ -70,6 +70,19 @@ class Examiner:
             [whole_query(statistics, others, Embedding(vector, frames) if vector.any() else None)]
         )[0]
 
+    def score_against(self, speech: Sequence[Prepared], group: str, *, without: str) -> ScoredSpeech | None:
+        """Against all of another group but one speaker. None if that leaves nobody."""
+        members = self.gallery.candidates(FeedRules(group=group), ALL_FEEDS).without(without)
+        if not members.speakers:
+            return None
+        scorer = Scorer(
+            self.model, Gallery(members.speakers, self.gallery.voiceprints[members.columns]), self.settings
+        )
+        query = whole_query(
+            _heard(speech, scorer), scorer.candidates(ALL_FEEDS), self._embedding(speech), wants_everyone=True
+        )
+        return scorer.score([query])[0]
+
     def quick_voiceprint(self, speech: Sequence[Prepared], like: Voiceprints | None = None) -> Voiceprints:
         """From at most 20 s. `like` is the speaker's full voiceprint, whose exposure saves measuring it."""
         before = accumulate((each.speech_s for each in speech), initial=0.0)

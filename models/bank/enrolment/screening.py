@@ -7,6 +7,7 @@ import numpy as np
 
 from ....config.errors import RefusedError
 from ....dsp.types import FRAMES_PER_SECOND, Mask
+from ...decisions.watchlist import closest_listed
 from ...recognisers.interface import Voiceprints
 from ...recognisers.quality import QUALITY
 from .examiner import Examiner
@@ -133,4 +134,16 @@ class Screening:
             raise RefusedError(
                 f"this does not sound like the stored speech; replace that to start over, or {_OVERRULE}",
                 cause="different_voice",
+            )
+
+    def check_not_listed(self, watchlist: str) -> None:
+        scored = (
+            self.examiner.score_against(self.speech, watchlist, without=self.speaker) if self.speech else None
+        )
+        size, rate = len(scored.candidates.speakers) if scored else 0, self.examiner.settings.false_alarm_rate
+        if (closest := closest_listed(scored, size, rate)) and closest.shortfall <= 0:
+            raise RefusedError(
+                f"this voice matches {closest.speaker!r} on the watchlist {watchlist!r}; "
+                "if it is someone else after all, force the enrolment",
+                cause="watchlist",
             )

@@ -18,6 +18,7 @@ from speakerd.config.settings import Settings
 from speakerd.config.topics import MAX_PAYLOAD_BYTES
 from speakerd.daemon.feeds import audiosocket, freeswitch, twilio, wyoming
 from speakerd.daemon.feeds.native import NativeFeed
+from speakerd.daemon.feeds.rtp import RtpFeed
 from speakerd.daemon.feeds.wav import write_wav
 from speakerd.daemon.mqtt import packets
 from speakerd.daemon.service import load_engine
@@ -73,7 +74,7 @@ VOICE = excerpt(by_phone(synthetic("slt")), 1, 1.2)
     ids=["rtp", "wav", "claim"],
 )
 def test_payloads(streams, leaf, sample):
-    feed = NativeFeed(streams)
+    feed = NativeFeed(streams, RtpFeed(streams, "datagrams"))
     for at, payload in enumerate(damaged(sample)):
         feed.route(f"speakerd/in/test/{at % 20}/{leaf}").handle(payload)
     assert streams.refusals["bad_message"]
@@ -82,7 +83,9 @@ def test_payloads(streams, leaf, sample):
 
 def test_topics(streams):
     for topic in damaged(b"speakerd/in/test/1/audio/s16le-16000"):
-        NativeFeed(streams).route(topic.decode(errors="replace")).handle(bytes(999))
+        NativeFeed(streams, RtpFeed(streams, "datagrams")).route(topic.decode(errors="replace")).handle(
+            bytes(999)
+        )
     assert streams.refusals["bad_message"] > 100
 
 

@@ -137,7 +137,7 @@ def test_a_feed_that_only_verifies_gives_no_name():
 
 def test_a_speaker_who_leaves_the_bank_loses_the_accept():
     call = Call().claim("bob").say("bob", 3)
-    assert call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), {"ann"})
+    assert call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), set())
     assert call.claim("bob").verdicts[-1] == ("not_enrolled", "forgotten")
 
 
@@ -168,6 +168,6 @@ def test_no_later_message_names_someone_who_has_left_the_bank():
     call.say("bob", 0.5)
     assert call.claim("ann").heard.verifications[-1].candidate == "bob"
     call.heard.clear()
-    call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), {"ann"})
+    call.decider.change_candidates(Candidates(["ann"], np.arange(1), np.arange(1)), set())
     call.decider.finish()
     assert (call.heard.verifications[-1].final, "bob" in repr(call.heard)) == (True, False)
