@@ -139,7 +139,7 @@ def _report_watchlists(everyone: Scorer, calls: Sequence[Call], size: int = _LIS
             )
     report(
         f"{size} listed",
-        f"{np.mean(found):.1%} of their {len(found)} calls found, and {np.mean(alarms):.2%} of {len(alarms)} others",
+        f"found {np.mean(found):.1%} of {len(found)}, and {np.mean(alarms):.2%} of {len(alarms)} others",
     )
 
 

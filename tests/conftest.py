@@ -14,7 +14,7 @@ from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
 from speakerd.client import Client
 from speakerd.library.bank import Bank
-from support.processes import MOSQUITTO, SPEAKERD, BrokerProcess, Process, free_port
+from support.processes import SPEAKERD, BrokerProcess, Process, free_port, installed
 from support.speech import VOICES, People, scorer_for
 from support.wire import mqtt
 
@@ -95,7 +95,7 @@ def scorer(real_bank):
 @pytest.fixture(scope="session")
 def needs():
     def check(program):
-        if not (MOSQUITTO if program == "mosquitto" else shutil.which(program)):
+        if not installed(program):
             pytest.skip(f"needs {program}")
 
     return check

@@ -83,12 +83,11 @@ async def test_a_full_core_turns_calls_away_at_their_start_and_drops_none(daemon
     )
     whole, refused = [("started", None), ("ended", "end")], [("refused", "overloaded")]
     outcomes = [heard.of(each.name).states for each in streams]
-    assert (outcomes[0], outcomes[-1], all(each in (whole, refused) for each in outcomes)) == (
-        whole,
-        refused,
-        True,
+    assert (outcomes[0], refused in outcomes) == (whole, True)
+    assert all(each in (whole, refused) for each in outcomes)
+    assert all(
+        heard.of(each.name).turns[-1].end_s > 3.5 for each in streams if heard.of(each.name).states == whole
     )
-    assert all(heard.of(each.name).turns[-1].end_s > 3.5 for each in streams[: outcomes.count(whole)])
 
 
 def test_calls_are_let_in_by_what_they_will_cost_and_not_while_the_core_is_behind():

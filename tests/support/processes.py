@@ -10,10 +10,12 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 SPEAKERD = str(Path(sys.executable).with_name("speakerd"))
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+installed = partial(shutil.which, path=f"{os.environ['PATH']}:/usr/sbin")
+MOSQUITTO = installed("mosquitto")
 PATIENCE_S = 20
 
 # Each worker has ports of its own, below those that the system hands out, so none is taken before it is used.

@@ -122,7 +122,7 @@ async def test_wyoming(streams):
     sample = b'{"type": "audio-chunk", %s, "payload_length": 8}\n12345678' % sound
     refused = 0
     for data in damaged(sample, 1000):
-        reader, utterances = asyncio.StreamReader(), wyoming._Utterances("hall", streams)
+        reader, utterances = asyncio.StreamReader(), wyoming._Utterances("hall", streams, ())
         reader.feed_data(b'{"type": "audio-start"}\n' + data)
         reader.feed_eof()
         try:

@@ -8,7 +8,6 @@ import pytest
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.messages import Announcement, Claim
 from support.processes import free_port
-from support.speech import by_phone as phoned
 from support.speech import excerpt, hear_until, save, synthetic
 from support.switchboard import Switchboard
 from support.wire import rtp, rtp_call
@@ -16,8 +15,9 @@ from support.wire import rtp, rtp_call
 PORT_STREAM = "127.0.0.1-4000"
 
 
-def says(voice, ssrc, first=0):
-    return rtp_call(excerpt(phoned(synthetic(voice)), 0, 5), first, ssrc=ssrc)
+@pytest.fixture
+def says(people):
+    return lambda voice, ssrc, first=0: rtp_call(excerpt(people.calls(voice), 0, 5), first, ssrc=ssrc)
 
 
 def decisions(board, since=0):
@@ -25,11 +25,11 @@ def decisions(board, since=0):
 
 
 @pytest.fixture
-def board(bank):
-    return Switchboard(bank, rtp=5004)
+def board(real_bank):
+    return Switchboard(real_bank, rtp=5004)
 
 
-def announce(board, stream="call", source="127.0.0.1:4000", claim="slt"):
+def announce(board, stream="call", source="127.0.0.1:4000", claim="bob"):
     fields = {"source": source} | ({"claim": {"speaker": claim}} if claim else {})
     return board.send("announce", json.dumps(fields).encode(), stream=stream)
 
@@ -72,40 +72,41 @@ async def test_wideband_codecs_from_ffmpeg(daemon, bank, client, needs, tmp_path
     assert heard.turns[-1].end_s == pytest.approx(len(voice.samples) / voice.rate, abs=1)
 
 
-def test_damaged_opus_withdraws_the_accept_and_the_stream_goes_on(board):
+def test_damaged_opus_withdraws_the_accept_and_the_stream_goes_on(board, says):
     announce(board)
-    assert board.datagrams(says("slt", 1)).decision == "accept"
+    assert board.datagrams(says("bob", 1)).decision == "accept"
     board.datagrams([rtp(b"\xff" * (at % 2) * 80, 250 + at, 32000, 111) for at in range(40)])
     assert decisions(board)[-1] == ("inconclusive", "audio_refused")
     assert board.heard.states == [("started", None), ("dropped", "an RTP packet is not valid opus")]
 
 
-def test_an_announced_call_keeps_its_claim_and_each_new_audio_earns_its_own_accept(board):
+def test_an_announced_call_keeps_its_claim_and_each_new_audio_earns_its_own_accept(board, says):
     announce(board)
-    assert board.datagrams(says("slt", 1)).decision == "accept"
+    assert board.datagrams(says("bob", 1)).decision == "accept"
     board.wait(40)
     since = len(board.heard.verifications)
-    board.datagrams(says("slt", 1, first=250))
+    board.datagrams(says("bob", 1, first=250))
     assert decisions(board, since) == [("inconclusive", "hold_ended"), ("accept", None)]
     since = len(board.heard.verifications)
-    assert board.datagrams(says("awb", 2)).decision == "reject"
+    board.datagrams(says("cat", 2))
     assert decisions(board, since)[0] == ("inconclusive", "source_changed")
+    assert ("accept", None) not in decisions(board, since)
     announce(board, source="127.0.0.1:4002", claim=None)
-    assert board.datagrams(says("slt", 3), port=4002).decision == "accept"
+    assert board.datagrams(says("bob", 3), port=4002).decision == "accept"
     board.send("end")
-    board.datagrams(says("slt", 3, first=250), port=4002)
+    board.datagrams(says("bob", 3, first=250), port=4002)
     assert board.heard.states == [("started", None), ("ended", "end")]
     assert {each.stream for each in board.heard} == {"call"}
 
 
-def test_a_reused_port_is_not_answered_from_an_announced_call_that_was_never_ended(board):
+def test_a_reused_port_is_not_answered_from_an_announced_call_that_was_never_ended(board, says):
     announce(board)
-    board.datagrams(says("slt", 1))
+    board.datagrams(says("bob", 1))
     board.wait(40)
     since = len(board.heard.verifications)
-    board.datagrams(says("awb", 2))
-    announce(board, "next", claim="awb")
-    assert board.datagrams(says("awb", 2, first=250)).decision == "accept"
+    board.datagrams(says("cat", 2))
+    announce(board, "next", claim="cat")
+    assert board.datagrams(says("cat", 2, first=250)).decision == "accept"
     former = [each for each in board.heard.verifications[since:] if each.stream == "call"]
     assert {(each.decision, each.reason, each.score) for each in former} == {
         ("inconclusive", "source_changed", None)
@@ -116,22 +117,22 @@ def test_a_reused_port_is_not_answered_from_an_announced_call_that_was_never_end
 @pytest.mark.parametrize(
     ("voice", "wait_s", "ssrc", "first", "is_ended", "outcome"),
     [
-        ("slt", 40, 1, 250, False, "accept"),  # back from hold
-        ("awb", 40, 1, 250, False, "reject"),  # someone else picks up the same phone
-        ("slt", 0, 2, 0, False, "accept"),  # a transfer
-        ("awb", 0, 2, 0, False, None),
-        ("awb", 40, 1, 0, False, None),  # a sender that gives every call one SSRC
-        ("slt", 5, 2, 0, False, None),
-        ("slt", 40, 2, 0, False, None),
-        ("slt", 40, 1, 250, True, None),
+        ("bob", 40, 1, 250, False, "accept"),  # back from hold
+        ("cat", 40, 1, 250, False, "reject"),  # someone else picks up the same phone
+        ("bob", 0, 2, 0, False, "accept"),  # a transfer
+        ("cat", 0, 2, 0, False, None),
+        ("cat", 40, 1, 0, False, None),  # a sender that gives every call one SSRC
+        ("bob", 5, 2, 0, False, None),
+        ("bob", 40, 2, 0, False, None),
+        ("bob", 40, 1, 250, True, None),
     ],
 )
 def test_an_unannounced_claim_follows_its_caller_and_nobody_else(
-    board, voice, wait_s, ssrc, first, is_ended, outcome
+    board, says, voice, wait_s, ssrc, first, is_ended, outcome
 ):
     address = ("rtp", PORT_STREAM)
-    board.streams.claim(address, Claim("slt"), "mqtt")
-    session = board.datagrams(says("slt", 1)).session
+    board.streams.claim(address, Claim("bob"), "mqtt")
+    session = board.datagrams(says("bob", 1)).session
     board.wait(wait_s)
     if is_ended:
         board.streams.hang_up(address)

@@ -1,7 +1,5 @@
 """Replays and watchlists."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -31,7 +29,7 @@ def is_caught(messages):
 
 @pytest.fixture
 def own_bank(real_bank, tmp_path):
-    return shutil.copy(real_bank, tmp_path)
+    return real_bank.copy_into(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["bob", "cat", "dan"])
