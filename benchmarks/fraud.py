@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched, chain
 
 import numpy as np
 
@@ -44,11 +45,13 @@ def _scorer(enrolments: Enrolments, settings: Settings) -> Scorer:
 def _hear(calls: Sequence[Call], scorer: Scorer) -> list[Report]:
     """Each claims its caller."""
 
-    def hear(call: Call) -> Report:
-        run_reports([heard := Report(scorer, claim=Claim(call[0]))], [call[1].pieces()], scorer)
-        return heard
+    def hear(batch: Sequence[Call]) -> list[Report]:
+        reports = [Report(scorer, claim=Claim(caller)) for caller, _ in batch]
+        run_reports(reports, [recording.pieces() for _, recording in batch], scorer)
+        return reports
 
-    return list(in_parallel(hear, calls, "", untracked))
+    batches = list(batched(calls, 32, strict=False))
+    return list(chain.from_iterable(in_parallel(hear, batches, "", untracked)))
 
 
 def _count(reports: Sequence[Report], field: str, value: str) -> int:

@@ -30,7 +30,8 @@ _NAME_SHARE, _NAME_POWER = 0.85, -0.39
 _LEAST_NAME_SHARE, _MOST_NAME_SHARE = 0.1, 0.5
 # A command has one or two decision points, and a longer turn has many, so its share falls to this.
 _COMMAND_FRAMES, _LONG_TURN_SHARE = 2.5 * FRAMES_PER_SECOND, 0.2
-_WATCHLIST_SHARE = 0.3
+# Nobody waits for a watchlist's answer, so its share is saved for later: it grows up to this much speech.
+_WATCHLIST_SHARE, _WATCHLIST_FRAMES = 0.5, 7 * FRAMES_PER_SECOND
 _HYSTERESIS_DECADES = 1.3  # a decision, once made, survives a dip of this much
 
 # All of these are LLRs.
@@ -78,7 +79,8 @@ def accept_thresholds(scores: Scores, frames: float, rate: Any, accepted: Mask |
 
 def watchlist_threshold(scores: Scores, frames: float, false_alarm_rate: float, size: int) -> float:
     """For one of `size` listed speakers, who share the rate equally."""
-    return float(_threshold(scores, frames, false_alarm_rate * _WATCHLIST_SHARE / size, is_held=False))
+    share = _WATCHLIST_SHARE * min(frames / _WATCHLIST_FRAMES, 1)
+    return float(_threshold(scores, frames, false_alarm_rate * share / size, is_held=False))
 
 
 def is_beyond_doubt(speech: ScoredSpeech, rate: float, decades: float = _SURE_DECADES) -> bool:

@@ -11,7 +11,7 @@ from .thresholds import is_enough, watchlist_threshold
 
 # In LLR under the threshold. Chosen by hand on the dev speakers.
 _OPEN_MARGIN = 7.0  # within this, the voice is listened to closely, since more speech may bring a match
-_SUSPECT_MARGIN = 3.0  # within this, an accept waits for the voice's first seconds to be over
+_SUSPECT_MARGIN = 4.0  # within this, an accept waits for the voice's first seconds to be over
 _EARLY_FRAMES = 3 * FRAMES_PER_SECOND
 
 
@@ -25,13 +25,17 @@ class Closest(NamedTuple):
         return self.threshold - self.score
 
 
-def closest_listed(watched: ScoredSpeech | None, size: int, false_alarm_rate: float) -> Closest | None:
+def closest_listed(
+    watched: ScoredSpeech | None, size: int, false_alarm_rate: float, customer_llr: float = 0
+) -> Closest | None:
     """`watched` is some speech as scored against a list of `size`, or the likeliest part of it."""
     if not (watched and watched.candidates.speakers and is_enough(watched)):
         return None
     best = int(watched.scores.llr.argmax())
+    score = float(watched.scores.llr[best])
     threshold = watchlist_threshold(watched.scores[best], watched.frames, false_alarm_rate, size)
-    return Closest(watched.candidates.speakers[best], float(watched.scores.llr[best]), threshold)
+    # Most false alarms are customers who sound like someone listed, and still more like themselves.
+    return Closest(watched.candidates.speakers[best], score, threshold + max(customer_llr - max(score, 0), 0))
 
 
 class Watcher:
@@ -44,7 +48,10 @@ class Watcher:
         self._matched.clear()
 
     def _closest(self, voice: ScoredSpeech | None) -> Closest | None:
-        return closest_listed(voice and voice.watched, len(self.listed.speakers), self._rate)
+        if not (voice and voice.watched):
+            return None
+        customer_llr = float(voice.scores.llr.max(initial=0))
+        return closest_listed(voice.watched, len(self.listed.speakers), self._rate, customer_llr)
 
     def is_open(self, voice: ScoredSpeech | None) -> bool:
         """Whether more of this voice could bring a match."""

@@ -137,11 +137,16 @@ def test_evaluate_reports_and_noise_makes_it_worse(corpus, tmp_path):
     assert ("<script>" in page, "&lt;script&gt;x" in page, re.findall(r'(?:src|href)="(.{4})', page)) == (
         False,
         True,
-        ["data"] * 3,
+        ["data"] * 4,
     )
+    shares = [each["accepted"] for each in clean["accepted_by_seconds"]]
+    assert shares == sorted(shares)
+    assert shares[0] < 1 - clean["figures"]["false_reject"]["value"] <= shares[-1] + 1e-4
+    assert clean["never_accepted"] == []
 
     table = speakerd("evaluate", folder, "--telephone", "--snr", -3, "--noise", corpus / "dev/noise").stdout
     assert "recorded noise added at -3 dB, then a simulated telephone line" in table
+    assert re.search(r"never accepted: .+ \(0 of 4\)", table)
     assert float(re.search(r"Cllr, bits +(\S+)", table)[1]) > clean["figures"]["cllr"]["value"]
 
 
@@ -206,6 +211,7 @@ def small_corpus(corpus, tmp_path_factory):
     return small
 
 
+@pytest.mark.slow
 def test_study_conditions_ends_with_a_setting_to_paste(small_corpus, tmp_path):
     result = speakerd(
         "study", "conditions", small_corpus, "-k", 2, "--grid", "tables", "--plot", tmp_path / "maps.png"
@@ -217,6 +223,7 @@ def test_study_conditions_ends_with_a_setting_to_paste(small_corpus, tmp_path):
     assert imread(tmp_path / "maps.png").size
 
 
+@pytest.mark.slow
 def test_study_features_finds_the_ties_and_the_worth_of_cms(small_corpus, tmp_path):
     study = json.loads(
         speakerd("study", "features", small_corpus, "--json", "--plot", tmp_path / "maps.png").stdout
@@ -227,6 +234,7 @@ def test_study_features_finds_the_ties_and_the_worth_of_cms(small_corpus, tmp_pa
     assert eer["cms+acw"]["none"][0] < 10
 
 
+@pytest.mark.slow
 def test_train_makes_a_model_that_can_be_used(small_corpus, bank, tmp_path):
     result = speakerd("train", small_corpus, "--out", tmp_path / "model", "--effort", 0.02)
     assert result.returncode == 0, result.stderr

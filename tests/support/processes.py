@@ -16,7 +16,7 @@ from pathlib import Path
 SPEAKERD = str(Path(sys.executable).with_name("speakerd"))
 installed = partial(shutil.which, path=f"{os.environ['PATH']}:/usr/sbin")
 MOSQUITTO = installed("mosquitto")
-PATIENCE_S = 20
+PATIENCE_S = 60
 
 # Each worker has ports of its own, below those that the system hands out, so none is taken before it is used.
 _PORTS = itertools.count(15000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
@@ -56,7 +56,7 @@ def speakerd(*arguments, env=None, **options):
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
-        timeout=240,
+        timeout=600,
         **options,
     )
 

@@ -134,8 +134,10 @@ class Exchange:
         (scenario := folder / f"{name}.xml").write_text(
             f'<?xml version="1.0"?>\n<scenario name="{name}">\n' + "\n".join(steps) + "\n</scenario>"
         )
-        local = f"-i 127.0.0.1 -mi 127.0.0.1 -ci 127.0.0.1 -bind_local -p {port} -mp {_ports(8)} -cp {free_port()}"
-        return self._start("sipp", "-sf", scenario, "-m", 1, "-nostdin", *local.split(), *options)
+        local = f"-i 127.0.0.1 -mi 127.0.0.1 -ci 127.0.0.1 -bind_local -p {port} -mp {_ports(8)}"
+        return self._start(
+            "sipp", "-sf", scenario, "-m", 1, "-nostdin", *local.split(), "-cp", free_port(), *options
+        )
 
     @contextlib.asynccontextmanager
     async def call(self, stream, *parts, claim=None):

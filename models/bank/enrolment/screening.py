@@ -140,8 +140,10 @@ class Screening:
         scored = (
             self.examiner.score_against(self.speech, watchlist, without=self.speaker) if self.speech else None
         )
-        size, rate = len(scored.candidates.speakers) if scored else 0, self.examiner.settings.false_alarm_rate
-        if (closest := closest_listed(scored, size, rate)) and closest.shortfall <= 0:
+        size = len(scored.candidates.speakers) if scored else 0
+        if (
+            closest := closest_listed(scored, size, self.examiner.settings.false_alarm_rate)
+        ) and closest.shortfall <= 0:
             raise RefusedError(
                 f"this voice matches {closest.speaker!r} on the watchlist {watchlist!r}; "
                 "if it is someone else after all, force the enrolment",

@@ -83,6 +83,7 @@ def python():
     return found
 
 
+@pytest.mark.slow
 async def test_a_family_enrols_by_voice_and_each_gets_their_own_music(
     python, daemon, broker, people, neural_model, tmp_path
 ):

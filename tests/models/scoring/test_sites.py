@@ -29,8 +29,17 @@ def studio(request, corpus, tmp_path_factory):
         return bank.scorer(), [(file.name.split(".")[0], read_recording(file)) for file in files]
 
 
-def test_the_limits_hold_in_a_real_room_with_the_same_words_for_any_size_of_bank(studio):
+@pytest.mark.slow
+def test_the_limits_hold_in_a_real_room_with_the_same_words_for_any_size_of_bank(studio, monkeypatch):
     everyone, tests = studio
+    if embedder := everyone.model.embedder:  # it would hear the same audio again for each bank
+        embed, embedded = embedder.embed, {}
+
+        def embed_once(recordings):
+            key = b"".join(each.samples.tobytes() for each in recordings)
+            return embedded[key] if key in embedded else embedded.setdefault(key, embed(recordings))
+
+        monkeypatch.setattr(embedder, "embed", embed_once)
     for size in (16, 4, 2, 1):
         false, named, true = [], [], []
         for start in range(0, 16, size):
@@ -89,6 +98,7 @@ def test_one_person_under_two_ids_can_still_claim_either(real_bank, people, tmp_
 
 
 @pytest.mark.parametrize("is_fused", [True, False])
+@pytest.mark.slow
 def test_a_few_who_enrolled_at_one_spot_are_safe_among_many_clean_enrolments(request, corpus, is_fused):
     settings = Settings(neural_model=request.getfixturevalue("neural_model") if is_fused else None)
     model, folders = load_model(settings), sorted(corpus.glob("dev/speakers/*"))

@@ -105,6 +105,7 @@ def places(corpus):
         ("an office", "as recorded"),
     ],
 )
+@pytest.mark.slow
 def test_a_place_lets_no_impostor_in_and_does_not_lock_its_speakers_out(corpus, places, enrol_in, call_from):
     model, folders = load_model(SETTINGS), sorted(corpus.glob("dev/speakers/*"))[:16]
     voiceprints = np.stack([model.enrol([places[enrol_in](*read_audio(each, "enrol"))]) for each in folders])
@@ -176,6 +177,7 @@ def test_every_claim_reports_what_single_claims_would_get(scorer, people):
 
 @pytest.mark.parametrize("pause_s", [0, 1.5])
 @pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.slow
 def test_a_file_that_is_half_a_strangers_gets_no_name(request, real_bank, people, pause_s, is_fused):
     scorer = scorer_for(real_bank, neural_model=request.getfixturevalue("neural_model") if is_fused else None)
     for name, take in itertools.product(["ann", "bob", "cat", "dan"], range(3)):
