@@ -15,9 +15,9 @@ from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
 from speakerd.dsp.audio.pcm import AudioFormat
 from speakerd.library.bank import Bank
-from speakerd.models.bank.clip import Clip
+from speakerd.models.bank.clip import LEAST_SPEECH_S, Clip
 from speakerd.models.bank.store import Store
-from speakerd.models.bank.voiceprints import voiceprint_of
+from speakerd.models.bank.voiceprints import voiceprints_for
 from speakerd.models.recognisers.adapted.supervector import store_vector
 from speakerd.models.scoring.model import load_model
 from speakerd.models.streaming.engine import Engine
@@ -95,14 +95,17 @@ class Material:
             bank.database.query("PRAGMA synchronous = OFF")
             files = [next(each.glob("enrol.*")) for each in self.callers]
             files += sorted(self.corpus.glob("train/speakers/libri*/*"))[:_OTHERS]
-            made = (
-                voiceprint_of([Clip.compress(read_recording(each), 0)], model) for each in files[:speakers]
-            )
-            real = np.frombuffer(b"".join(made), model.voiceprint)
+            made = [
+                voiceprints_for([Clip.compress(read_recording(each), LEAST_SPEECH_S)], model)[model.id]
+                for each in files[:speakers]
+            ]
+            size = model.voiceprint.itemsize
+            real = np.frombuffer(b"".join(each[:size] for each in made), model.voiceprint)
             for index in range(speakers):
                 name = self.callers[index].name if index < _CALLERS else f"other-{index}"
                 voiceprint = real[index] if index < len(real) else _synthetic(real[_CALLERS:], random)
-                bank.put(name, [], {model.id: voiceprint.tobytes()}, instead_of=[])
+                fingerprint = made[index % len(made)][size:]
+                bank.put(name, [], {model.id: voiceprint.tobytes() + fingerprint}, instead_of=[])
         return settings
 
     def engine(self, speakers: int, recogniser: str = "adapted") -> Engine:

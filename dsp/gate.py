@@ -2,7 +2,7 @@
 
 Each block is judged by a small network that sees the floor, the four blocks before and the one
 after. A second network then looks at each chunk of what passed, since a bark or a note can resemble
-one syllable but not several. They see only llrs of powers, so level does not matter.
+one syllable but not several. They see only ratios of powers, so level does not matter.
 """
 
 from dataclasses import dataclass

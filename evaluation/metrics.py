@@ -38,7 +38,7 @@ class Curve:
 
 
 def cllr(llrs: np.ndarray, is_target: Mask, weights: np.ndarray) -> float:
-    """The cost of natural-log likelihood llrs in bits: 0 is perfect, and 1 is no better than abstaining."""
+    """The cost of natural-log likelihood ratios in bits: 0 is perfect, and 1 is no better than abstaining."""
     losses = np.logaddexp(0, np.where(is_target, -llrs, llrs)) / np.log(2)
     return (share(losses, weights * is_target) + share(losses, weights * ~is_target)) / 2
 
