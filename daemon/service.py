@@ -186,7 +186,7 @@ class Service:
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         settings, streams = self._settings, self._streams
         if settings.rtp:
-            await stack.enter_async_context(listen_for_rtp(settings.rtp, self._rtp))
+            stack.enter_context(listen_for_rtp(settings.rtp, self._rtp))
         if settings.audiosocket:
             await stack.enter_async_context(listen_for_audiosocket(settings.audiosocket, streams))
         if settings.websocket:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +27,7 @@ _UNSURE_TYPES = {10, 11}
 _RTCP = range(192, 224)  # the second byte, where RTCP shares the port
 _COMFORT_NOISE, _DTMF = 13, 101
 _LARGEST_DATAGRAM = 8192
+_MOST_AT_ONCE = 20_000  # datagrams, so that a flood cannot keep the tick from running
 _STUN_COOKIE = bytes.fromhex("2112a442")
 
 
@@ -36,7 +37,7 @@ def _is_signalling(packet: Packet) -> bool:
     return packet.payload_type == _COMFORT_NOISE or size <= (16 if packet.payload_type == _DTMF else 4)
 
 
-class RtpFeed(asyncio.DatagramProtocol):
+class RtpFeed:
     def __init__(self, streams: Streams, transport: Transport) -> None:
         self._streams, self._transport, self._idle_s = streams, transport, streams.settings.stream_idle_s
         given = streams.settings.rtp_payload_types
@@ -173,11 +174,23 @@ def _address_of(sender: tuple[Any, ...]) -> Address:
     return FEED, f"{sender[0].removeprefix('::ffff:')}-{sender[1]}"
 
 
-@contextlib.asynccontextmanager
-async def listen_for_rtp(endpoint: Endpoint, feed: RtpFeed) -> AsyncIterator[None]:
-    with binding("RTP", endpoint):
-        transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: feed, endpoint)
-    # Room for the packets that arrive during a tick; the kernel grants up to net.core.rmem_max.
-    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 20)
-    with contextlib.closing(transport):
-        yield
+def _drain(line: socket.socket, feed: RtpFeed) -> None:
+    """The event loop's own transport reads only a few datagrams between two ticks, and so falls behind."""
+    with contextlib.suppress(BlockingIOError):
+        for _ in range(_MOST_AT_ONCE):
+            feed.datagram_received(*line.recvfrom(_LARGEST_DATAGRAM + 1))
+
+
+@contextlib.contextmanager
+def listen_for_rtp(endpoint: Endpoint, feed: RtpFeed) -> Iterator[None]:
+    loop, family = asyncio.get_running_loop(), socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as line:
+        with binding("RTP", endpoint):
+            line.bind(endpoint)
+        # Room for the packets that arrive during a tick; the kernel grants up to net.core.rmem_max.
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 20)
+        loop.add_reader(line, _drain, line, feed)
+        try:
+            yield
+        finally:
+            loop.remove_reader(line)

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import socket
 
 import pytest
 
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.messages import Announcement, Claim
+from speakerd.config.settings import Endpoint
+from speakerd.daemon.feeds.rtp import listen_for_rtp
 from support.processes import free_port
 from support.speech import excerpt, hear_until, save, synthetic
 from support.switchboard import Switchboard
@@ -155,3 +158,17 @@ def test_a_bad_announcement_says_why(board, fields):
 def test_a_daemon_without_an_rtp_port_takes_no_announcement(bank):
     with pytest.raises(SpeakerdError, match="set `rtp`"):
         Switchboard(bank).rtp.announce(("trunk", "call"), Announcement("127.0.0.1:4000"), "mqtt")
+
+
+async def test_all_the_datagrams_that_came_during_a_tick_are_read_before_the_next(board, says):
+    port, packets = free_port(), says("bob", 1)[:150]
+    with (
+        listen_for_rtp(Endpoint("127.0.0.1", port), board.rtp),
+        socket.socket(type=socket.SOCK_DGRAM) as sender,
+    ):
+        for packet in packets:
+            sender.sendto(packet, ("127.0.0.1", port))
+        for _ in range(2):
+            await asyncio.sleep(0)
+    (stream,) = board.streams.live.values()
+    assert stream.inbox.waiting_bytes == 150 * 160
