@@ -139,7 +139,7 @@ def place_calls(
 
 def run(material: Material) -> None:
     short, long = replace(material, call_s=20), replace(material, call_s=60)
-    for count in (10, 100, 1000, 1000, 1000):
+    for count in (10, 100, 500, 1000, 1000, 1000):
         report(f"{count} calls of 20 s, in 20 ms messages", str(place_calls(short, count)))
     # From here in longer messages, since the broker's core cannot relay more short ones.
     for count in (2000, 4000):

@@ -61,7 +61,7 @@ def _wyoming(material: Material) -> None:
 
 def run(material: Material) -> None:
     for wire, count in (
-        (wires.RTP, 700),
+        (wires.RTP, 500),
         (wires.AUDIOSOCKET, 700),
         (wires.TWILIO, 700),
         (wires.FREESWITCH, 700),

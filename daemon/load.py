@@ -8,16 +8,22 @@ import math
 
 _MEMORY_S = 1.0
 _SHOWING_S = 1.5  # the time constant with which a new call's cost comes to show in the share
+_OPENING_S = 8.0  # and with which it falls again
+# Shares of the core. One that is asked for more than it has shows no more, while audio waits in the broker.
+_FULL = 0.97
+_BRIEFLY = 1.3  # larger batches are cheaper, so this much may be promised
+_BUSY = 0.3  # under this, new calls are evidently quiet or short, and their number does not matter
 _BEHIND_S = 0.6  # a lag this long means that audio comes faster than it goes
 _LONGEST_QUEUE_S = 1.0  # for the neural model
 _SHORTEST_TICK_S, _LONGEST_TICK_S = 0.015, 0.06
 
 
 class Load:
-    def __init__(self, opening_share: float = 0, limit: float = 1) -> None:
-        """A new call takes `opening_share` of the core, and calls are let in up to the share `limit`."""
+    def __init__(self, opening_share: float = 0) -> None:
+        """A new call takes `opening_share` of the core."""
         self.lag_s = 0.0  # the longest that audio has waited
-        self._opening_share, self._limit, self._promised = opening_share, limit, 0.0
+        self._opening_share, self._promised = opening_share, 0.0
+        self._opening = 0.0  # the share that the calls which began lately take together, shown or not
         self._elapsed_s, self._busy_s = _MEMORY_S, 0.0
         self._waited_s = 0.0
 
@@ -26,6 +32,7 @@ class Load:
         kept = math.exp(-elapsed_s / _MEMORY_S)
         self._elapsed_s, self._busy_s = self._elapsed_s * kept + elapsed_s, self._busy_s * kept + busy_s
         self._promised *= math.exp(-elapsed_s / _SHOWING_S)
+        self._opening *= math.exp(-elapsed_s / _OPENING_S)
         self.lag_s, self._waited_s = lag_s, waited_s
 
     @property
@@ -42,7 +49,10 @@ class Load:
         return self.lag_s > _BEHIND_S or self._waited_s > _LONGEST_QUEUE_S
 
     def admit(self) -> bool:
-        if self.is_behind or self.share + self._promised > self._limit:
+        share = self.share
+        is_rushed = share > _BUSY and self._opening > 1
+        if self.is_behind or share > _FULL or max(share, _BUSY) + self._promised > _BRIEFLY or is_rushed:
             return False
         self._promised += self._opening_share
+        self._opening += self._opening_share
         return True

@@ -15,8 +15,7 @@ from .load import Load
 
 _OPENING_S = 4
 _CALLS, _CALLS_WITH_NETWORK = 16, 2  # enough to show what a batch saves, and to be over at once
-# Calls that will soon need only spot checks may ask for more than the core has, and catch up later.
-_RUSH, _STEADY = 1.5, 0.95
+_LIVE_FACTOR = 1.3  # a live call also has its feed, its claim and its messages. Set by the load benchmarks
 
 
 def rehearse(engine: Engine) -> Load:
@@ -35,6 +34,7 @@ def rehearse(engine: Engine) -> Load:
         Engine(scorer).advance(sessions)
         return (time.process_time() - began) / calls / _OPENING_S
 
-    play(1)  # the first pays for what is loaded only when it is needed
-    cost = play(_CALLS_WITH_NETWORK) / CORES if embedder else play(_CALLS)
-    return Load(cost, _RUSH if scorer.settings.spot_checks and scorer.settings.gmm == "adapted" else _STEADY)
+    # The least of a few, since the first loads what is needed, and other programs disturb any of them.
+    if embedder:
+        return Load(min(play(1), play(_CALLS_WITH_NETWORK)) / CORES)
+    return Load(_LIVE_FACTOR * min(play(1), *(play(_CALLS) for _ in range(2))))
