@@ -123,7 +123,11 @@ def place_calls(
 
     numbers = {name: at for at, (name, _) in enumerate(lines)}
     refused = {message["stream"] for _, message in heard if message.get("state") == "refused"}
-    dropped = sum(message.get("state") == "started" and message["stream"] in refused for _, message in heard)
+    # A refused call is barred for only a minute, so its last moments may start a stream. That is no drop.
+    first_states = {
+        message["stream"]: message["state"] for _, message in reversed(heard) if "state" in message
+    }
+    dropped = sum(first_states[each] == "started" for each in refused)
     whole, latencies = 0, []
     for came_at, message in heard:
         at = numbers[message["stream"]]

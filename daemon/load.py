@@ -12,7 +12,8 @@ _OPENING_S = 8.0  # and with which it falls again
 # Shares of the core. One that is asked for more than it has shows no more, while audio waits in the broker.
 _FULL = 0.97
 _BRIEFLY = 1.3  # larger batches are cheaper, so this much may be promised
-_BUSY = 0.3  # under this, new calls are evidently quiet or short, and their number does not matter
+_MOST_OPENING = 0.75  # leaves room for the messages of the calls that are turned away
+_BUSY = 0.3  # under this, new calls whose cost should have shown by now are evidently quiet or short
 _BEHIND_S = 0.6  # a lag this long means that audio comes faster than it goes
 _LONGEST_QUEUE_S = 1.0  # for the neural model
 _SHORTEST_TICK_S, _LONGEST_TICK_S = 0.015, 0.06
@@ -50,8 +51,8 @@ class Load:
 
     def admit(self) -> bool:
         share = self.share
-        is_rushed = share > _BUSY and self._opening > 1
-        if self.is_behind or share > _FULL or max(share, _BUSY) + self._promised > _BRIEFLY or is_rushed:
+        is_rushed = (self._opening if share > _BUSY else self._promised) > _MOST_OPENING
+        if self.is_behind or is_rushed or share > _FULL or share + self._promised > _BRIEFLY:
             return False
         self._promised += self._opening_share
         self._opening += self._opening_share

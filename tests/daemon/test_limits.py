@@ -92,10 +92,10 @@ async def test_a_full_core_turns_calls_away_at_their_start_and_drops_none(daemon
 
 def test_calls_are_let_in_by_what_they_will_cost_and_not_while_the_core_is_behind():
     load = Load(opening_share=1 / 64)
-    assert sum(load.admit() for _ in range(500)) == 65
+    assert sum(load.admit() for _ in range(500)) == 49
     for _ in range(30):  # their cost shows by now, but only a few have settled
         load.record(0.1, 0.05)
-    assert sum(load.admit() for _ in range(500)) == 20
+    assert sum(load.admit() for _ in range(500)) == 15
     for _ in range(600):
         load.record(0.1, 0.07)
     assert sum(load.admit() for _ in range(500)) == 39
