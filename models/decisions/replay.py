@@ -15,7 +15,8 @@ from .presence import VOICE_LIFETIME_FRAMES
 # frames of speech so far. Chosen on the dev speakers and on people who repeat their words.
 _REPLAY_BITS = 112
 _SPEECH_FRAMES, _SUSPECT_BITS = (30, 50, 100, 150, 250), (45, 60, 82, 95, _REPLAY_BITS)
-_CLEARING_FRAMES = 150  # of speech, after which a voice that is under no suspicion is not compared again
+# A voice is not compared again after so much speech with less than this agreement.
+_CLEARING_FRAMES, _CLEARING_BITS = (90, 150), (60, _REPLAY_BITS)
 _COMPARED_FRAMES = 250  # the latest that have any trusted bits
 
 _LOOSE_BYTES = 10 * FRAMES_PER_SECOND * CODE.itemsize
@@ -94,6 +95,6 @@ class ReplayGuard:
             return "replay"
         if bits > np.interp(voice.speech, _SPEECH_FRAMES, _SUSPECT_BITS):
             return "may_be_replay"
-        if voice.speech >= _CLEARING_FRAMES:
+        if bits < np.interp(voice.speech, _CLEARING_FRAMES, _CLEARING_BITS, left=-np.inf):
             self._cleared.add(speaker)
         return None
