@@ -25,6 +25,7 @@ CODE = np.dtype([("bits", "<u4"), ("mask", "<u4")])
 # These were chosen on the dev speakers and on people who repeat their words.
 _LEAST_CHANGE = 0.2  # in nepers
 _CHANCE_AGREEMENT = 0.15  # is taken off each bit's, so that only a run of real agreement adds up
+_SLIP_BITS = 11  # what it costs a run that one frame of the copy is missing, as after a lost packet
 
 _STEP_FRAMES = 5
 _LONGEST_PAUSE = FRAMES_PER_SECOND  # a stored clip keeps no more of one
@@ -75,5 +76,7 @@ def agreement(codes: np.ndarray, positions: np.ndarray, fingerprint: Bits) -> fl
     trusted = np.bitwise_count(codes["mask"]).reshape(-1, _STEP_FRAMES).sum(1, np.float32)
     gains = trusted[:, None] * np.float32(1 - _CHANCE_AGREEMENT) - wrong * np.float32(2)
     for earlier, later in pairwise(gains):  # a cumulative sum that never goes below zero
-        later += np.maximum(earlier, 0)
+        carried = np.maximum(earlier, 0)
+        np.maximum(carried[1:], earlier[:-1] - _SLIP_BITS, out=carried[1:])
+        later += carried
     return float(gains.max())

@@ -13,7 +13,7 @@ from .presence import VOICE_LIFETIME_FRAMES
 
 # The agreement that shows a replay, and the lesser one at which an accept waits for more speech, by the
 # frames of speech so far. Chosen on the dev speakers and on people who repeat their words.
-_REPLAY_BITS = 112
+_REPLAY_BITS = 120
 _SPEECH_FRAMES, _SUSPECT_BITS = (30, 50, 100, 150, 250), (45, 60, 82, 95, _REPLAY_BITS)
 # A voice is not compared again after so much speech with less than this agreement.
 _CLEARING_FRAMES, _CLEARING_BITS = (90, 150), (60, _REPLAY_BITS)
