@@ -12,7 +12,7 @@ from .thresholds import is_enough, watchlist_threshold
 # In LLR under the threshold. Chosen by hand on the dev speakers.
 _OPEN_MARGIN = 7.0  # within this, the voice is listened to closely, since more speech may bring a match
 _SUSPECT_MARGIN = 4.0  # within this, an accept waits for the voice's first seconds to be over
-_EARLY_FRAMES = 3 * FRAMES_PER_SECOND
+_EARLY_FRAMES = 7 * FRAMES_PER_SECOND
 
 
 class Closest(NamedTuple):

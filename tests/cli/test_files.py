@@ -18,7 +18,7 @@ from speakerd.library.bank import Bank
 from speakerd.models.bank.store import Store
 from speakerd.models.streaming.files import recognise
 from support.processes import SPEAKERD, json_lines, one_line_error, speakerd
-from support.speech import VOICES, by_phone, call, hear_to_end, save, synthetic
+from support.speech import VOICES, by_phone, call, excerpt, hear_to_end, save, synthetic
 
 TELEPHONE = "highpass=300,aresample=8000"
 SAVED_AS = {
@@ -246,7 +246,7 @@ async def test_names_stay_text(daemon, client, tmp_path):
     (from_macos := tmp_path / "people" / unicodedata.normalize("NFD", "Zoë")).mkdir(parents=True)
     save(synthetic("slt", "enrol"), from_macos / "a.wav")
     speakerd("enroll", "--bank", bank, "--from-dir", from_macos.parent)
-    list(Bank(bank).enroll_all({name: [VOICES / "rms-call.opus"] for name in NAMES[1:]}))
+    list(Bank(bank).enroll_all({name: [excerpt(synthetic("rms", "enrol"), 0, 10)] for name in NAMES[1:]}))
     assert [line["id"] for line in json_lines(speakerd("speakers", "--bank", bank, "--json"))] == sorted(
         NAMES
     )

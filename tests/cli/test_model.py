@@ -58,6 +58,7 @@ def identified(bank, *options, **env):
     return line["speaker"], line["turns"][0]["model"].rpartition("-")[0], line["threshold"]
 
 
+@pytest.mark.slow
 def test_a_download_is_used_by_every_command_until_it_is_turned_off_or_removed(hub, bank, neural_model):
     enrol = ("enroll", "--bank", bank, "slt", VOICES / "slt-enrol.opus")
     assert "speakerd model install" in speakerd(*enrol).stdout
@@ -87,6 +88,7 @@ def test_a_failed_install_says_one_line_and_changes_nothing(hub, tmp_path, fault
     assert [each.read_bytes() for each in installed_neural_model().parent.iterdir()] == [b"the former model"]
 
 
+@pytest.mark.slow
 def test_a_model_is_known_by_what_it_computes_and_another_gets_more_caution(bank, neural_model, tmp_path):
     data = neural_model.read_bytes()
     (tmp_path / "same.onnx").write_bytes(data.replace(b"Chinese-English", b"English-Chinese"))

@@ -61,6 +61,7 @@ async def test_streams_past_the_limit_are_refused_visibly(daemon, bank, broker, 
     wait_until(lambda: get(port, "/health") == (503, "no broker\n"))
 
 
+@pytest.mark.slow
 async def test_a_full_core_turns_calls_away_at_their_start_and_drops_none(daemon, bank, client):
     settings = Settings(bank=bank, recogniser="multicondition")  # whose cost grows with the bank
     model = load_engine(settings).scorer.model.id

@@ -89,7 +89,7 @@ def test_scattered_loss_withdraws_the_accept_only_when_it_is_heavy(
 @pytest.mark.parametrize(
     ("leaf", "payloads", "cause"),
     [
-        ("audio/rtp", following(OTHER, payload_type=9), "unknown RTP payload type 9"),
+        ("audio/rtp", following(OTHER, payload_type=18), "unknown RTP payload type 18"),
         ("audio/rtp", following(OTHER, payload_type=101), "unknown RTP payload type 101"),
         ("audio/rtp", [bytes(160)] * 50, "not an RTP packet"),
         ("audio/g722", [wire(OTHER)], "unknown format"),

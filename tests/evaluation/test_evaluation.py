@@ -150,6 +150,7 @@ def test_evaluate_reports_and_noise_makes_it_worse(corpus, tmp_path):
     assert float(re.search(r"Cllr, bits +(\S+)", table)[1]) > clean["figures"]["cllr"]["value"]
 
 
+@pytest.mark.slow
 def test_calibrate_applies_to_its_feed_and_model_alone_and_can_be_undone(corpus, bank, tmp_path):
     def score(*arguments):
         return json_lines(

@@ -42,10 +42,13 @@ async def test_every_operation_wants_its_right_and_no_other_site_gets_in(daemon,
             for token in (None, "wrong", "é"):
                 status, problem = await ask(url, method, filled, token)
                 assert (status, problem["cause"]) == (401, "unauthorized"), path
-            changes = method != "get" and not path.endswith(("claim", "identify", "verify"))
+            changes = method != "get" and not path.endswith(
+                ("claim", "announce", "end", "identify", "verify")
+            )
             assert ("admin's token" in operation["description"]) == (changes or "backup" in path), path
             if changes:
                 assert (await ask(url, method, filled, "from-a-file"))[0] == 403, path
+    assert (await ask(url, "POST", "streams/a/b/announce", TENANT, {"source": "127.0.0.1:4000"}))[0] == 403
     foreign = {"Origin": "https://elsewhere.example", "Access-Control-Request-Method": "GET"}
     for method, path in (("OPTIONS", "/v1/speakers"), ("GET", "/")):
         async with aiohttp.request(method, url + path, headers=foreign) as response:
