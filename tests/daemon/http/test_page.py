@@ -12,7 +12,7 @@ from playwright.async_api import async_playwright, expect
 
 from support.processes import free_port
 from support.speech import VOICES, by_phone, call, excerpt, joined, save
-from support.web import ADMIN, serve_http
+from support.web import ADMIN, ask, serve_http
 
 QUIET = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
@@ -183,3 +183,21 @@ async def test_the_demo_keeps_its_calls_running_on_the_page(start):
         await expect(page.get_by_text("ended")).to_have_count(4)
         await screenshot(page, "live")
         await expect(page.get_by_text("4 open")).to_be_visible()
+
+
+@pytest.mark.slow
+async def test_one_call_can_be_found_among_a_thousand(daemon, bank, client):
+    url, _ = serve_http(daemon, bank, stream_idle_s=600)
+    for at in range(1000):
+        while (await ask(url, "POST", f"streams/trunk/call-{at}/claim", body={"speaker": "slt"}))[0] != 200:
+            await asyncio.sleep(0.1)  # a busy core turned it away, and bars it until its end
+            await client.stream("trunk", f"call-{at}").end()
+            await asyncio.sleep(1.1)
+    async with browsing() as page:
+        await page.goto(url)
+        await page.get_by_label("Token").fill(ADMIN)
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_text("1000 open")).to_be_visible()
+        await expect(page.locator("section.card")).to_have_count(48)
+        await page.get_by_label("Find a call or a name").fill("call-123")
+        await expect(page.locator("section.card h3")).to_have_text(["trunk / call-123"])
