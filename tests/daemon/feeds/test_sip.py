@@ -9,7 +9,7 @@ import pytest
 from speakerd.dsp.audio.files import read_recording
 from support.processes import free_port
 from support.sip import Exchange
-from support.speech import by_phone, excerpt, hear_until
+from support.speech import by_phone, excerpt, hear_until, next_payload
 from support.web import READER, ask, serve_http
 
 MUSIC = Path("/usr/share/asterisk/moh/manolo_camp-morning_coffee.wav")
@@ -18,13 +18,18 @@ MUSIC = Path("/usr/share/asterisk/moh/manolo_camp-morning_coffee.wav")
 @pytest.mark.slow
 @pytest.mark.skipif(not MUSIC.exists(), reason="needs asterisk-moh-opsound-wav")
 async def test_a_customer_enrols_and_is_verified_through_hold_and_fraudsters_are_not(
-    daemon, real_bank, client, people, neural_model, needs, tmp_path
+    daemon, real_bank, client, admin, people, neural_model, needs, tmp_path
 ):
     for program in ("kamailio", "rtpengine", "sipp"):
         needs(program)
     rules, port = {"trunk": {"verify_only": True, "watchlist": "fraud"}}, free_port()
     url, _ = serve_http(
-        daemon, real_bank.copy_into(tmp_path), rtp=port, feed=json.dumps(rules), neural_model=neural_model
+        daemon,
+        real_bank.copy_into(tmp_path),
+        rtp=port,
+        feed=json.dumps(rules),
+        neural_model=neural_model,
+        admin_commands=True,
     )
     assert (await ask(url, "DELETE", "speakers/bob"))[0] == 204
     listed = people.folder("cat").joinpath("same-1.opus").read_bytes()
@@ -44,14 +49,15 @@ async def test_a_customer_enrols_and_is_verified_through_hold_and_fraudsters_are
         exchange.start()
         async with exchange.call("first", ("sendrecv", enrolment)):
             command = {"speaker": "bob", "feed": "trunk", "stream": "first"}
-            assert (await ask(url, "POST", "enroll", body=command))[0] == 202
+            await admin.publish("speakerd/admin/main/enroll", json.dumps(command))
         await hang_up("first")
+        assert b'"done"' in await next_payload(
+            admin, "speakerd/reply/#", lambda each: b'"progress"' not in each
+        )
 
         music = by_phone(excerpt(read_recording(MUSIC), 20, 28))
         parts = [("sendrecv", people.calls("bob")), ("sendonly", music), ("sendrecv", people.calls("bob", 1))]
         async with exchange.call("second", *parts) as reached:
-            answer = await ask(url, "POST", "streams/trunk/second/claim", READER, {"speaker": "bob"}, wait=1)
-            assert answer[1]["decision"] != "not_enrolled"
             answer = await ask(url, "POST", "streams/trunk/second/claim", READER, {"speaker": "bob"}, wait=15)
             assert (answer[0], answer[1]["decision"]) == (200, "accept")
             await reached(3)
