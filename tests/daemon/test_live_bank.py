@@ -139,6 +139,7 @@ async def test_instances_share_the_feeds_and_notice_an_overlap(daemon, bank, cli
     assert "also serves" not in second.log
 
 
+@pytest.mark.slow
 async def test_two_daemons_share_a_postgres_bank_and_outlive_it(
     daemon, postgres, bank, admin, client, people, tmp_path
 ):

@@ -243,6 +243,7 @@ def test_a_long_history_is_read_whole_across_pages(bank, monkeypatch):
     assert sorted(each.event for each in Bank(bank).history(stream="s")) == list("01234567")
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_fault(daemon, bank, tmp_path):
     url, _ = serve_http(daemon, bank)
     command = [

@@ -54,6 +54,7 @@ async def screenshot(page, name):
         await page.screenshot(path=f"{folder}/{name}.png")
 
 
+@pytest.mark.slow
 async def test_enrol_by_microphone_be_recognised_and_be_forgotten(daemon, people, tmp_path):
     url, _ = serve_http(daemon, tmp_path / "bank")
     name, microphone = "<b>Zoë</b>", save(people.enrols("bob"), tmp_path / "voice.wav")
@@ -173,6 +174,7 @@ async def test_files_rooms_corrections_and_faults_under_a_path_prefix(
         await expect(page.get_by_role("alert")).to_contain_text("Check that speakerd is running")
 
 
+@pytest.mark.slow
 async def test_the_demo_keeps_its_calls_running_on_the_page(start):
     demo = start("demo", "--web", env={"BROWSER": "true"})
     await asyncio.to_thread(demo.wait_for_log, "Ctrl-C")

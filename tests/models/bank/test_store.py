@@ -199,6 +199,7 @@ def test_kill_9_in_the_middle_of_writing_loses_nothing_acknowledged(bank):
         assert set(written.values()) == {3}
 
 
+@pytest.mark.slow
 def test_kill_9_during_enroll_loses_nothing_acknowledged(bank, tmp_path):
     for index in range(30):
         (tmp_path / f"people/p{index}").mkdir(parents=True)

@@ -100,6 +100,7 @@ def test_accepted_calls_are_kept_only_on_request_and_go_with_their_speaker(own_b
 
 
 @pytest.mark.parametrize("has_network", [False, True])
+@pytest.mark.slow
 def test_a_listed_voice_is_reported_recorded_and_neither_accepted_nor_enrolled(
     own_bank, people, request, has_network
 ):
