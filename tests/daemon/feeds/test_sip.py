@@ -51,9 +51,10 @@ async def test_a_customer_enrols_and_is_verified_through_hold_and_fraudsters_are
             command = {"speaker": "bob", "feed": "trunk", "stream": "first"}
             await admin.publish("speakerd/admin/main/enroll", json.dumps(command))
         await hang_up("first")
-        assert b'"done"' in await next_payload(
-            admin, "speakerd/reply/#", lambda each: b'"progress"' not in each
+        reply = await next_payload(
+            admin, "speakerd/reply/#", lambda each: json.loads(each)["status"] != "progress"
         )
+        assert json.loads(reply)["status"] == "done"
 
         music = by_phone(excerpt(read_recording(MUSIC), 20, 28))
         parts = [("sendrecv", people.calls("bob")), ("sendonly", music), ("sendrecv", people.calls("bob", 1))]
