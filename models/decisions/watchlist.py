@@ -62,7 +62,10 @@ class Watcher:
     def hear(self, voice: ScoredSpeech | None, span: Span) -> None:
         if not (voice and (closest := self._closest(voice))):
             return
-        self._is_suspect = span.speech < _EARLY_FRAMES and closest.shortfall < _SUSPECT_MARGIN
+        # A listed person may be enrolled as the claimed customer, so that score must not excuse them here.
+        alone = closest_listed(voice.watched, len(self.listed.speakers), self._rate) or closest
+        is_near = voice.is_provisional or alone.shortfall < _SUSPECT_MARGIN
+        self._is_suspect = span.speech < _EARLY_FRAMES and is_near
         # Where there is a neural model, the GMM's false alarms would use up much of the allowance.
         if closest.shortfall <= 0 and not voice.is_provisional and closest.speaker not in self._matched:
             self._matched.add(closest.speaker)
