@@ -10,7 +10,6 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .cepstrum import cepstral_basis
 from .lpc import LAG_COLUMNS
@@ -30,6 +29,7 @@ from .spectrum import (
     VOICING,
 )
 from .types import BLOCK_FRAMES, Floats, Ints
+from .windows import overlapping
 
 _LEVELS = GROUPS + 1  # that spectrum, then the frame's level
 _TRAITS = _LEVELS + 4  # those, then pitch, voicing and two measures of how steady the harmonics are
@@ -58,6 +58,7 @@ def _picking(from_bands: np.ndarray, columns: list[int]) -> Floats:
 
 
 _BLOCK_TRAITS = np.pad(_picking(COARSE, [LEVEL, PITCH, VOICING]), ((0, 0), (0, 2)))
+_BLOCK_LEVELS = np.tile(np.eye(_TRAITS, _LEVELS, dtype=np.float32), (BLOCK_FRAMES, 1)) / BLOCK_FRAMES
 _CHUNK_TRAITS = _picking(cepstral_basis(NARROW_BANDS, 11)[:, 1:], [PITCH, VOICING, SNR, CONFIDENCE, LEVEL])
 
 
@@ -90,9 +91,9 @@ def initial_memory() -> Floats:
 
 def _harmonics(frames: Floats) -> Floats:
     """[streams, frames, COLUMNS] to each frame's fine structure, at most 1 long."""
-    fine: Floats = frames[..., NARROW] @ _FINE
-    fine *= (1 / np.sqrt(np.vecdot(fine, fine) + 1))[..., None]
-    return fine
+    fine: Floats = frames.reshape(-1, frames.shape[2])[:, NARROW] @ _FINE
+    fine *= (1 / np.sqrt(np.einsum("ij,ij->i", fine, fine) + 1))[:, None]
+    return fine.reshape(*frames.shape[:2], fine.shape[1])
 
 
 def _traits(frames: Floats) -> Floats:
@@ -106,12 +107,12 @@ def _traits(frames: Floats) -> Floats:
 
 
 def _sliding_minimum(levels: Floats) -> Floats:
-    """Along axis 1, over _FLOOR_BLOCKS, by doubling the span."""
-    span = 1
+    """Along axis 1, over _FLOOR_BLOCKS, by doubling the span. With that axis first, each pass is one loop."""
+    span, levels = 1, levels.swapaxes(0, 1).copy()
     while span < _FLOOR_BLOCKS:
-        levels = np.minimum(levels[:, span:], levels[:, :-span])
+        levels = np.minimum(levels[span:], levels[:-span])
         span *= 2
-    return levels
+    return levels.swapaxes(0, 1)
 
 
 def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
@@ -123,14 +124,14 @@ def observe(frames: Floats, memory: Floats) -> tuple[Floats, Floats]:
     streams = len(frames)
     new = _traits(frames)
     traits = np.concatenate([memory[:, :_FLOOR_START], new.reshape(streams, -1)], 1)
-    block_levels = new[..., :_LEVELS].reshape(streams, -1, BLOCK_FRAMES, _LEVELS).sum(2) / BLOCK_FRAMES
+    block_levels = (new.reshape(-1, BLOCK_FRAMES * _TRAITS) @ _BLOCK_LEVELS).reshape(streams, -1, _LEVELS)
     levels = np.concatenate([memory[:, _FLOOR_START:].reshape(streams, -1, _LEVELS), block_levels], 1)
     floor = _sliding_minimum(levels)
     judged = frames[:, :-BLOCK_FRAMES]
     judged[..., FLOOR] = floor[..., :-1].repeat(BLOCK_FRAMES, 1)
     judged[..., SNR] = np.clip(judged[..., LEVEL] - floor[..., -1].repeat(BLOCK_FRAMES, 1), 0, _RANGE)
 
-    context = sliding_window_view(traits, _CONTEXT_FRAMES * _TRAITS, axis=1)[:, :: BLOCK_FRAMES * _TRAITS]
+    context = overlapping(traits, _CONTEXT_FRAMES * _TRAITS, BLOCK_FRAMES * _TRAITS)
     peak = context[..., GROUPS::_TRAITS].max(2, keepdims=True)
     inputs = np.concatenate([context - peak * _IS_LEVEL, floor - peak], 2)
     inputs.clip(-_RANGE, np.inf, out=inputs)

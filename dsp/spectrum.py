@@ -5,11 +5,12 @@ the narrow bands of 16 kHz audio are those of the same audio at 8 kHz.
 """
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .types import WIDE_RATE, Floats, frame_samples
+from .windows import overlapping
 
 NARROW_BANDS = 56
 BANDS = 72
@@ -30,6 +31,8 @@ COARSE = np.repeat(np.eye(GROUPS, dtype=np.float32), NARROW_BANDS // GROUPS, 0) 
 SILENCE = 1e-20  # keeps the log of digital silence finite
 _DYNAMIC_RANGE = 1e-6  # bands are floored relative to their frame, so that level does not matter
 _BIN_HZ = 25
+_FILTER_PARTS = (0, 32, NARROW_BANDS, BANDS)
+_MEAN = np.full(NARROW_BANDS, 1 / NARROW_BANDS, np.float32)
 _PITCH_BINS = 80
 _PITCHES_HZ = np.geomspace(60, 420, 64)
 _OCTAVES = np.log2(_PITCHES_HZ / 160).astype(np.float32)
@@ -49,14 +52,15 @@ def _window(hop: int) -> Floats:
 
 
 @cache
-def _filter_bank(rate: int) -> Floats:
-    """[bins, COLUMNS]: a triangle for each band that the rate fills, and their mean for LEVEL."""
-    hz = np.arange(frame_samples(rate) + 1) * _BIN_HZ
-    bank = np.zeros((len(hz), COLUMNS))
-    for band in range(BANDS if rate == WIDE_RATE else NARROW_BANDS):
-        bank[:, band] = np.interp(hz, BAND_EDGES_HZ[band : band + 3], [0, 1, 0])
-    bank[:, LEVEL] = bank[:, NARROW].mean(1)
-    return np.asarray(bank + bank[:, [LEVEL]] * _DYNAMIC_RANGE, np.float32)
+def _filter_bank(rate: int) -> list[tuple[slice, slice, Floats]]:
+    """A triangle for each band that the rate fills. To skip zeros, each part is bins, bands and weights."""
+    hz, parts = np.arange(frame_samples(rate) + 1) * _BIN_HZ, []
+    for first, last in pairwise(_FILTER_PARTS if rate == WIDE_RATE else _FILTER_PARTS[:-1]):
+        bank = np.array([np.interp(hz, BAND_EDGES_HZ[at : at + 3], [0, 1, 0]) for at in range(first, last)])
+        used = np.flatnonzero(bank.any(0))
+        bins = slice(used[0], used[-1] + 1)
+        parts.append((bins, slice(first, last), np.ascontiguousarray(bank.T[bins], np.float32)))
+    return parts
 
 
 @cache
@@ -73,15 +77,18 @@ def _pitch_combs() -> Floats:
 def measure_frames(samples: Floats, rate: int) -> Floats:
     """[streams, (1 + frames) × hop] samples to [streams, frames, COLUMNS]. The first hop is history."""
     hop = frame_samples(rate)
-    windows = sliding_window_view(samples, 2 * hop, axis=1)[:, ::hop] * _window(hop)
+    windows = overlapping(samples, 2 * hop, hop) * _window(hop)
     # With a norm, numpy stays in float32 and takes half the time.
     power = np.abs(np.fft.rfft(windows.reshape(-1, 2 * hop), norm="forward"))
     loudness = np.sqrt(power[:, :_PITCH_BINS])
     loudness[:, :2] = 0
     power *= power
 
-    frames: Floats = power @ _filter_bank(rate)
-    frames += SILENCE
+    frames = np.zeros((len(power), COLUMNS), np.float32)
+    for bins, bands, weights in _filter_bank(rate):
+        np.matmul(power[:, bins], weights, out=frames[:, bands])
+    frames[:, LEVEL] = level = frames[:, NARROW] @ _MEAN
+    frames += (level * _DYNAMIC_RANGE + SILENCE)[:, None]
     np.log(frames, out=frames)
 
     fit = loudness @ _pitch_combs()

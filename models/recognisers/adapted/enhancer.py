@@ -6,7 +6,6 @@ trained without speaker labels, so it cannot learn to recognise recordings in pl
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ....dsp.cepstrum import cepstral_basis
 from ....dsp.chunks import Chunks
@@ -14,6 +13,7 @@ from ....dsp.cutter import MARGIN
 from ....dsp.network import Network
 from ....dsp.spectrum import BANDS, COARSE, FLOOR, GROUPS, NARROW, NARROW_BANDS, PITCH, SNR, VOICING
 from ....dsp.types import CHUNK_FRAMES, Floats
+from ....dsp.windows import overlapping
 
 CEPSTRA = 19
 HIGH_CEPSTRA = 6
@@ -74,7 +74,7 @@ def windows(described: Floats) -> Floats:
     """A view [chunks, STEPS, CONTEXT × (DESCRIPTION + 1)] of each STRIDE frames in their context."""
     width = described.shape[2]
     flat = described.reshape(len(described), described.shape[1] * width)
-    return sliding_window_view(flat, CONTEXT * width, axis=1)[:, :: STRIDE * width]
+    return overlapping(flat, CONTEXT * width, STRIDE * width)
 
 
 def middles(inputs: Floats) -> Floats:

@@ -5,7 +5,6 @@ import numpy as np
 from ....dsp.chunks import Chunks
 from ....dsp.network import Network
 from ....dsp.types import Floats
-from ..gaussians import softmax
 from ..interface import Arrays
 from ..quality import QUALITY, quality
 from . import enhancer
@@ -14,6 +13,7 @@ from .supervector import Space, supervectors
 _CEPSTRA = 17
 _DELTA_DELTAS = 12
 _SHARPNESS = 1.3  # the enhancer learned softened posteriors, and this nearly undoes that
+_MOST_LOGIT = 30  # keeps overflow and slow denormals out
 # A frame's features: a 1 that counts it, those of the telephone band, then those of the band above.
 NARROW_DIMS = 2 * _CEPSTRA + _DELTA_DELTAS + 2
 WIDE_DIMS = NARROW_DIMS + 2 * enhancer.HIGH_CEPSTRA
@@ -33,7 +33,12 @@ def align(chunks: Chunks, network: Network, prior: Floats) -> tuple[Floats, Floa
     features = np.concatenate(
         [chunks.weights[..., None], *narrow, middle[..., enhancer.HIGH], delta[..., enhancer.HIGH]], 2
     )
-    return features, softmax(logits[:, 1:-1] * np.float32(_SHARPNESS), chunks.weights)
+    # A softmax. The largest logit is always near zero, so it need not be found and taken off.
+    posteriors = logits[:, 1:-1] * np.float32(_SHARPNESS)
+    np.exp(posteriors.clip(-_MOST_LOGIT, _MOST_LOGIT, out=posteriors), out=posteriors)
+    totals = posteriors.reshape(-1, logits.shape[2]) @ np.ones(logits.shape[2], np.float32)
+    posteriors *= (chunks.weights / totals.reshape(chunks.weights.shape))[..., None]
+    return features, posteriors
 
 
 class Extractor:
@@ -59,7 +64,10 @@ class Extractor:
             np.matmul(
                 posteriors.mT, features[..., 1 + NARROW_DIMS :] * chunks.is_wide[:, None, None], out=high
             )
-        residuals = (features[..., 1 : 1 + NARROW_DIMS] - posteriors @ self._means) @ self._whitening
+        residuals = features.reshape(-1, features.shape[2])[:, 1 : 1 + NARROW_DIMS] - (
+            posteriors.reshape(-1, len(self._means)) @ self._means
+        )
+        residuals = (residuals @ self._whitening).reshape(*chunks.weights.shape, NARROW_DIMS)
         weighted = residuals * (chunks.weights / (np.vecdot(residuals, residuals) + 1e-9))[..., None]
         covariance[:] = (weighted.mT @ residuals).reshape(len(features), NARROW_DIMS**2).take(_UPPER, 1)
         return statistics
