@@ -23,7 +23,8 @@ from .feeds import microphone
 from .feeds.audiosocket import listen_for_audiosocket
 from .feeds.hermes import HermesFeed
 from .feeds.native import NativeFeed
-from .feeds.rtp import RtpFeed, listen_for_rtp
+from .feeds.rtp import RtpFeed
+from .feeds.rtp_socket import listen_for_rtp
 from .home.enrolling import RoomEnrolment
 from .home.rooms import Rooms
 from .home.speakers import RoomSpeakers
@@ -186,7 +187,7 @@ class Service:
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         settings, streams = self._settings, self._streams
         if settings.rtp:
-            stack.enter_context(listen_for_rtp(settings.rtp, self._rtp))
+            stack.enter_context(listen_for_rtp(settings.rtp, self._rtp, streams.engine))
         if settings.audiosocket:
             await stack.enter_async_context(listen_for_audiosocket(settings.audiosocket, streams))
         if settings.websocket:

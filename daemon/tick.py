@@ -25,11 +25,22 @@ MAX_ALL_WAITING_BYTES = 256 << 20
 _FAIR_BLOCKS = 10  # of each stream, whatever else waits
 _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much time
 _MOST_FAST_SENDERS = 64  # if more are behind, it is the core that is slow
-_SHIFT_STREAMS = 320  # the most in one batch
+_SHIFT_STREAMS = 160  # the most in one batch
 _LONGEST_WORK_S = 0.08  # then the feeds get their turn
+_DRAINED_S = 0.005  # they have caught up once a turn of the event loop is shorter than this
+_LONGEST_READING_S = 0.25  # so that a flood cannot keep the tick from running
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PARTING_S = 0.5
+
+
+async def _let_feeds_catch_up() -> None:
+    """One turn of the loop reads only so much. Audio can wait in an inbox, but a broker would drop it."""
+    deadline = time.monotonic() + _LONGEST_READING_S
+    while (began := time.monotonic()) < deadline:
+        await asyncio.sleep(0.001)
+        if time.monotonic() - began < _DRAINED_S:
+            break
 
 
 class Ticker:
@@ -65,9 +76,9 @@ class Ticker:
                 if is_idle:
                     load.record(time.monotonic() - ended, 0)
                     self.ticked_at = ended = time.monotonic()
-            # Never straight away, so that the feeds get their turn under any load.
-            wait_s = 0 if self._backlog else self.ticked_at + load.tick_s - time.monotonic()
-            await asyncio.sleep(max(wait_s, 0.001))
+            await _let_feeds_catch_up()
+            if not self._backlog:
+                await asyncio.sleep(self.ticked_at + load.tick_s - time.monotonic())
             began = time.monotonic()
             elapsed_s, self.ticked_at = began - self.ticked_at, began
             streams.stirred.clear()

@@ -77,20 +77,30 @@ class Speech(NamedTuple):
 
     rows: memoryview  # [frames, columns] of float32
     counts: list[int]  # how many of those frames each block gave
-    codes: bytes  # of the fingerprint, for every frame of the blocks
+    codes: list[bytes]  # of the fingerprint at each phase, for every frame of the blocks
     context: Floats
 
 
-def keep_speech(batch: Sequence[Blocks], gate: Gate) -> list[Speech]:
+def _codes(frames: Floats, contexts: Floats, is_speech: Mask, phases: int) -> list[bytes]:
+    streams, _, columns = frames.shape
+    awaiting = contexts[:, : (fingerprint.LOOK_AHEAD + 1) * columns].reshape(streams, -1, columns)
+    bands = np.concatenate([frames[..., fingerprint.BANDS], awaiting[..., fingerprint.BANDS]], 1)
+    # The mean of two neighbours stands in for the frame between them, which would cost another FFT.
+    phased = [bands[:, :-1], (bands[:, :-1] + bands[:, 1:]) / 2] if phases > 1 else [bands[:, :-1]]
+    return [fingerprint.encode(each, is_speech).tobytes() for each in phased]
+
+
+def keep_speech(batch: Sequence[Blocks], gate: Gate, phases: int = 0) -> list[Speech]:
+    """`phases` is 1 for the fingerprint's codes, and 2 for those halfway between the frames as well."""
     frames, is_speech, contexts = gate_frames(batch, gate)
     rows, row_bytes = frames[is_speech].ravel().view(np.uint8).data, frames[0, 0].nbytes
     counts = is_speech.reshape(len(batch), -1, BLOCK_FRAMES).sum(2).tolist()
-    awaiting = contexts[:, : fingerprint.LOOK_AHEAD * gate.columns].reshape(len(batch), -1, gate.columns)
-    bands = np.concatenate([frames[..., fingerprint.BANDS], awaiting[..., fingerprint.BANDS]], 1)
-    codes = fingerprint.encode(bands, is_speech).tobytes()
-    kept, start, size = [], 0, len(codes) // len(batch)
+    codes = _codes(frames, contexts, is_speech, phases) if phases else []
+    kept, start, size = [], 0, is_speech.shape[1] * fingerprint.CODE.itemsize
     for at, (own, context) in enumerate(zip(counts, contexts, strict=True)):
         stop = start + sum(own) * row_bytes
-        kept.append(Speech(rows[start:stop], own, codes[at * size : (at + 1) * size], context))
+        kept.append(
+            Speech(rows[start:stop], own, [each[at * size : (at + 1) * size] for each in codes], context)
+        )
         start = stop
     return kept

@@ -15,7 +15,6 @@ from ..dsp.cutter import Cut
 from ..dsp.types import CHUNK_FRAMES, FRAMES_PER_SECOND, NARROW_RATE, Floats
 from ..models.bank.clip import LEAST_SPEECH_S
 from ..models.bank.enrolment.preparation import LONGEST_RECORDING_S, prepare
-from ..models.bank.voiceprints import voiceprint_of
 from ..models.decisions.decider import DecisionPoint
 from ..models.parallel import Track, in_parallel
 from ..models.recognisers.interface import Voiceprints
@@ -99,7 +98,7 @@ class Bench:
                 clips = [speech.clip for each in recordings if (speech := prepare(each, self.model))]
                 if sum(clip.speech_s for clip in clips) < LEAST_SPEECH_S:
                     raise SpeakerdError(f"under {LEAST_SPEECH_S:.0f} s of speech")
-                return np.frombuffer(voiceprint_of(clips, self.model), self.model.voiceprint)
+                return self.model.enrol([clip.recording() for clip in clips])[None]
             except SpeakerdError as error:
                 return SpeakerdError(f"{name} was not enrolled: {error}")
 

@@ -16,7 +16,6 @@ from speakerd.dsp import degrade
 from speakerd.dsp.audio.files import Recording, read_recording
 from speakerd.dsp.types import NARROW_RATE
 from speakerd.models.bank.clip import Clip
-from speakerd.models.bank.voiceprints import voiceprint_of
 from speakerd.models.scoring.gallery import Gallery
 from speakerd.models.scoring.model import RECOGNISERS, Model, load_model
 from speakerd.models.scoring.model_id import PIN, code_digest
@@ -53,7 +52,7 @@ def main() -> None:
     for name in RECOGNISERS:
         settings = Settings.model_construct().model_copy(update={"recogniser": name})
         model = load_model(settings)
-        made = [voiceprint_of([Clip.compress(each, 0)], model) for each in voices("enrol")]
+        made = [model.enrol([Clip.compress(each, 0).recording()]).tobytes() for each in voices("enrol")]
         fresh[name] = np.array([np.frombuffer(each, np.uint8) for each in made])
         difference = np.inf
         if name in pinned and pinned[name].shape == fresh[name].shape:

@@ -1,21 +1,16 @@
 """RTP (RFC 3550), over UDP or as MQTT payloads."""
 
-import asyncio
-import contextlib
-import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from ...config.errors import SpeakerdError, UnavailableError
 from ...config.messages import Announcement
-from ...config.settings import Endpoint
 from ...models.decisions.outbox import Address
 from ...models.streaming.inbox import Break
 from ..recent import Recent
 from ..stream import Stream, Transport
 from ..streams import STRAGGLER_S, Streams
-from .listening import binding
 from .rtp_calls import AnnouncedCall, FormerClaims, carried
 from .rtp_codecs import PAYLOAD_TYPES, codec_named
 from .rtp_receiver import REORDERING, Packet, Receiver, parse
@@ -26,8 +21,7 @@ _FIRST_DYNAMIC = 96
 _UNSURE_TYPES = {10, 11}
 _RTCP = range(192, 224)  # the second byte, where RTCP shares the port
 _COMFORT_NOISE, _DTMF = 13, 101
-_LARGEST_DATAGRAM = 8192
-_MOST_AT_ONCE = 20_000  # datagrams, so that a flood cannot keep the tick from running
+LARGEST_DATAGRAM = 8192
 _STUN_COOKIE = bytes.fromhex("2112a442")
 
 
@@ -55,27 +49,18 @@ class RtpFeed:
         if not streams.settings.rtp:
             raise SpeakerdError("this daemon does not listen for RTP; set `rtp`")
         holder = self._by_source[source].address if source in self._by_source else source
+        # Even if there is no room for this call, its audio must not pass for the port's former call.
         if holder != address and (former := streams.live.get(holder)):
             streams.end(former, "replaced")
         self._former_claims.note_end(source, None, "end")
-        known = self._by_address.get(address)
-        if not (stream := streams.live[address] if known else streams.start(address, self._transport)):
+        call = self._by_address.get(address)
+        if not (stream := streams.live[address] if call else streams.start(address, self._transport)):
             raise UnavailableError("the daemon has no room for another stream", cause="overloaded")
-        call = AnnouncedCall(address, source, self._codecs.copy())
-        if announcement.codec and announcement.payload_type is not None:
-            call.codecs[announcement.payload_type] = codec_named(announcement.codec)
-        elif announcement.codec:
-            call.unnumbered = codec_named(announcement.codec)
-        if (
-            known
-            and known.source == source
-            and known.announced == (announcement.codec, announcement.payload_type)
-        ):
-            call = known
-        elif known:
-            self._release(address, stream, "replaced")
-            self._drop_source(stream)
-        call.announced = (announcement.codec, announcement.payload_type)
+        if not (call and call.is_repeated_by(source, announcement)):
+            if call:
+                self._release(address, stream, "replaced")
+                self._drop_source(stream)
+            call = AnnouncedCall(address, source, announcement, self._codecs)
         self._by_source[source] = self._by_address[address] = call
         self._leftovers.discard(source)
         stream.is_announced = True
@@ -96,8 +81,8 @@ class RtpFeed:
             self._leftovers.add(address)
             return
         try:
-            if len(data) > _LARGEST_DATAGRAM:
-                raise SpeakerdError(f"a datagram is over the limit of {_LARGEST_DATAGRAM} bytes")
+            if len(data) > LARGEST_DATAGRAM:
+                raise SpeakerdError(f"a datagram is over the limit of {LARGEST_DATAGRAM} bytes")
             self.receive(address, data, call)
         except SpeakerdError as error:
             is_stun = data[4:8] == _STUN_COOKIE  # a NAT's keep-alive, which holds no audio
@@ -172,25 +157,3 @@ class RtpFeed:
 @lru_cache(maxsize=8192)
 def _address_of(sender: tuple[Any, ...]) -> Address:
     return FEED, f"{sender[0].removeprefix('::ffff:')}-{sender[1]}"
-
-
-def _drain(line: socket.socket, feed: RtpFeed) -> None:
-    """The event loop's own transport reads only a few datagrams between two ticks, and so falls behind."""
-    with contextlib.suppress(BlockingIOError):
-        for _ in range(_MOST_AT_ONCE):
-            feed.datagram_received(*line.recvfrom(_LARGEST_DATAGRAM + 1))
-
-
-@contextlib.contextmanager
-def listen_for_rtp(endpoint: Endpoint, feed: RtpFeed) -> Iterator[None]:
-    loop, family = asyncio.get_running_loop(), socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
-    with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as line:
-        with binding("RTP", endpoint):
-            line.bind(endpoint)
-        # Room for the packets that arrive during a tick; the kernel grants up to net.core.rmem_max.
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 20)
-        loop.add_reader(line, _drain, line, feed)
-        try:
-            yield
-        finally:
-            loop.remove_reader(line)

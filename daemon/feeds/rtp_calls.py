@@ -1,14 +1,14 @@
 """Which call an RTP source belongs to. RTP has no hang-up, and its ports are used again."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...config.messages import Claim
+from ...config.messages import Announcement, Claim
 from ...models.decisions.outbox import Address
 from ...models.decisions.verification import CarriedClaim
 from ..recent import Recent
 from ..stream import LONGEST_HOLD_S, Stream
-from .rtp_codecs import Codec
+from .rtp_codecs import Codec, codec_named
 from .rtp_receiver import MAX_DROPOUT, Packet, Receiver
 
 _HANDOVER_S = 2.0  # a transfer's new source begins within this, and a new call on the port seldom does
@@ -19,13 +19,21 @@ def carried(claim: Claim) -> CarriedClaim:
     return CarriedClaim(**vars(claim))
 
 
-@dataclass
 class AnnouncedCall:
-    address: Address
-    source: Address  # the one that its stream would have had without the announcement
-    codecs: dict[int, Codec]
-    unnumbered: Codec | None = None  # its payload type is the first dynamic one that carries audio
-    announced: tuple[str | None, int | None] = (None, None)  # the codec and its payload type, as given
+    def __init__(
+        self, address: Address, source: Address, announcement: Announcement, codecs: Mapping[int, Codec]
+    ) -> None:
+        """`source` is the address that its stream would have had without the announcement."""
+        self.address, self.source, self.codecs = address, source, dict(codecs)
+        self.unnumbered: Codec | None = None  # its payload type is the first dynamic one that carries audio
+        self._coding = (announcement.codec, announcement.payload_type)
+        if announcement.codec and announcement.payload_type is not None:
+            self.codecs[announcement.payload_type] = codec_named(announcement.codec)
+        elif announcement.codec:
+            self.unnumbered = codec_named(announcement.codec)
+
+    def is_repeated_by(self, source: Address, announcement: Announcement) -> bool:
+        return (source, announcement.codec, announcement.payload_type) == (self.source, *self._coding)
 
 
 class _Former(NamedTuple):

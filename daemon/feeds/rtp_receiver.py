@@ -74,7 +74,7 @@ class Receiver:
         unsure_types: set[int],
     ) -> None:
         self.ssrc, self.former_ssrc, self.lost_s = first.ssrc, -1, 0.0
-        self._stream, self._streams, self.codecs = stream, streams, codecs
+        self._stream, self._streams, self._codecs = stream, streams, codecs
         self._decoders: dict[int, Decoder] = {}
         self._next, self._missing = first.sequence, 0
         self._early: dict[int, Packet] = {}
@@ -109,7 +109,7 @@ class Receiver:
         """Or too late, and counted as lost already."""
         if not -_MAX_MISORDER <= ahead < 0:
             return False
-        if self._due is None or packet.payload_type not in self.codecs:
+        if self._due is None or packet.payload_type not in self._codecs:
             return True
         return 0 < (self._due - packet.timestamp) % (1 << 32) <= MAX_DROPOUT * self._packet_ticks
 
@@ -130,7 +130,7 @@ class Receiver:
 
     def _drop_strays(self) -> None:
         for stray in self._strays:
-            if codec := self.codecs.get(stray.payload_type):
+            if codec := self._codecs.get(stray.payload_type):
                 self._lose(
                     self._packet_s if codec.decoder else len(stray.payload) / codec.source.bytes_per_second
                 )
@@ -165,7 +165,7 @@ class Receiver:
         rate, channels = tell_l16(alike, self._probation_to - self._probation_from)
         if rate == _CD_RATE:
             log.info("RTP payload type %d is heard as 44.1 kHz; rtp_payload_types can say otherwise", kind)
-        self.codecs = {**self.codecs, kind: Codec(AudioFormat("s16be", rate), rate)}
+        self._codecs = {**self._codecs, kind: Codec(AudioFormat("s16be", rate), rate)}
         self._unsure_types = self._unsure_types - {kind}
         self._stereo_type = kind if channels == 2 else self._stereo_type
         for packet in held:
@@ -199,7 +199,7 @@ class Receiver:
 
     def _play(self, packet: Packet) -> None:
         stream, self._next = self._stream, (packet.sequence + 1) % 0x10000
-        if (codec := self.codecs.get(packet.payload_type)) and (
+        if (codec := self._codecs.get(packet.payload_type)) and (
             data := self._decode(packet, codec) if codec.decoder else packet.payload
         ):
             source, channels = codec.source, 1 + (packet.payload_type == self._stereo_type)

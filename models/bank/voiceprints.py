@@ -17,13 +17,10 @@ from .kept_calls import follow_calls
 from .store import Store
 
 
-def voiceprint_of(clips: Sequence[Clip], model: Model) -> bytes:
-    return model.enrol([clip.recording() for clip in clips]).tobytes()
-
-
 def _cached_form(clips: Sequence[Clip], model: Model) -> bytes:
     """The fingerprint follows the voiceprint, so that nobody can be accepted before it is there."""
-    return voiceprint_of(clips, model) + fingerprint_of(clip.recording() for clip in clips)
+    recordings = [clip.recording() for clip in clips]
+    return model.enrol(recordings).tobytes() + fingerprint_of(recordings)
 
 
 def voiceprints_for(clips: Sequence[Clip], model: Model) -> dict[str, bytes]:

@@ -53,7 +53,7 @@ class Decider:
         is_room: bool = False,
     ) -> None:
         self.watcher, self._is_room = watcher, is_room
-        self.replays = ReplayGuard(is_on=settings.replay_check, keeps_call=settings.replay_calls > 0)
+        self.replays = ReplayGuard(settings)
         self.candidates, self._gives_names = candidates, gives_names
         self.tracker, self.lifetime = VoiceTracker(), Lifetime()
         self.identifier = Identifier(outbox, settings.false_name_rate)

@@ -1,11 +1,12 @@
 """Whether a stream plays back a recording that the bank knows of the claimed speaker."""
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 import numpy as np
 
+from ...config.settings import Settings
 from ...dsp.fingerprint import CODE, Bits, agreement
 from ...dsp.types import FRAMES_PER_SECOND
 from .outbox import Span
@@ -23,32 +24,37 @@ _LOOSE_BYTES = 10 * FRAMES_PER_SECOND * CODE.itemsize
 _MOST_FRAMES = 2 * VOICE_LIFETIME_FRAMES
 _KEPT_CALL_BYTES = 120 * FRAMES_PER_SECOND * CODE.itemsize
 
-type Objection = Literal["replay", "may_be_replay"]
+type Suspicion = Literal["replay", "may_be_replay"]
+
+
+def phases_wanted(settings: Settings) -> int:
+    """Of each stream's fingerprint. A kept call needs two, since a copy's frames may fall anywhere."""
+    return 2 if settings.replay_calls else int(settings.replay_check)
 
 
 class ReplayGuard:
     """It is given the codes of all frames, perhaps well ahead of the decisions."""
 
-    def __init__(self, *, is_on: bool, keeps_call: bool) -> None:
-        self._is_on = is_on
+    def __init__(self, settings: Settings) -> None:
+        self._is_on = settings.replay_check
         self.replayed: set[str] = set()
         self.voice_end = 0  # the position up to which speech has been counted
         self._cleared: set[str] = set()
         self._loose, self._loose_end = bytearray(), 0  # the latest codes, which follow each other
-        self._codes, self._positions = (
-            np.empty(0, CODE),
-            np.empty(0, np.intp),
-        )  # the trusted ones before those
-        self._call, self._call_bytes = bytearray(), _KEPT_CALL_BYTES * keeps_call
+        # The trusted ones before those.
+        self._codes, self._positions = np.empty(0, CODE), np.empty(0, np.intp)
+        self._call = [bytearray(), bytearray()] if settings.replay_calls else []  # at each phase
         self._changes = deque[tuple[int, Collection[str]]]()
 
-    def hear(self, position: int, codes: bytes) -> None:
+    def hear(self, position: int, phases: Sequence[bytes]) -> None:
+        for kept, codes in zip(self._call, phases, strict=False):
+            kept += codes[: _KEPT_CALL_BYTES - len(kept)]
+        if not self._is_on:
+            return
         if position != self._loose_end or len(self._loose) > _LOOSE_BYTES:
             self._sift()
-        self._loose += codes
-        self._loose_end = position + len(codes) // CODE.itemsize
-        if len(self._call) < self._call_bytes:
-            self._call += codes
+        self._loose += phases[0]
+        self._loose_end = position + len(phases[0]) // CODE.itemsize
 
     def _sift(self) -> None:
         """Keeps only the frames that may yet be compared."""
@@ -68,7 +74,7 @@ class ReplayGuard:
     @property
     def call_fingerprint(self) -> bytes:
         """Of the stream's first two minutes, if it is kept."""
-        return np.frombuffer(self._call[: self._call_bytes], CODE)["bits"].tobytes()
+        return np.frombuffer(b"".join(self._call), CODE)["bits"].tobytes()
 
     def start_voice(self) -> None:
         self._cleared.clear()
@@ -79,7 +85,7 @@ class ReplayGuard:
         while self._changes[0][0] < position - 5 * VOICE_LIFETIME_FRAMES:
             self._changes.popleft()
 
-    def check(self, speaker: str, voice: Span, fingerprint_of: Callable[[str], Bits]) -> Objection | None:
+    def check(self, speaker: str, voice: Span, fingerprint_of: Callable[[str], Bits]) -> Suspicion | None:
         """For a speaker who is about to be accepted, or to stay so."""
         if speaker in self.replayed:
             return "replay"

@@ -31,7 +31,7 @@ _LEAST_NAME_SHARE, _MOST_NAME_SHARE = 0.1, 0.5
 # A command has one or two decision points, and a longer turn has many, so its share falls to this.
 _COMMAND_FRAMES, _LONG_TURN_SHARE = 2.5 * FRAMES_PER_SECOND, 0.2
 # Nobody waits for a watchlist's answer, so its share is saved for later: it grows up to this much speech.
-_WATCHLIST_SHARE, _WATCHLIST_FRAMES = 0.5, 7 * FRAMES_PER_SECOND
+_WATCHLIST_SHARE, WATCHLIST_FRAMES = 0.5, 7 * FRAMES_PER_SECOND
 _HYSTERESIS_DECADES = 1.3  # a decision, once made, survives a dip of this much
 
 # All of these are LLRs.
@@ -79,7 +79,7 @@ def accept_thresholds(scores: Scores, frames: float, rate: Any, accepted: Mask |
 
 def watchlist_threshold(scores: Scores, frames: float, false_alarm_rate: float, size: int) -> float:
     """For one of `size` listed speakers, who share the rate equally."""
-    share = _WATCHLIST_SHARE * min(frames / _WATCHLIST_FRAMES, 1)
+    share = _WATCHLIST_SHARE * min(frames / WATCHLIST_FRAMES, 1)
     return float(_threshold(scores, frames, false_alarm_rate * share / size, is_held=False))
 
 

@@ -3,22 +3,26 @@
 from typing import NamedTuple
 
 from ...config.messages import WatchlistMatch
-from ...dsp.types import FRAMES_PER_SECOND
 from ..scoring.gallery import Candidates
 from ..scoring.queries import ScoredSpeech
 from .outbox import Outbox, Span
-from .thresholds import is_enough, watchlist_threshold
+from .thresholds import WATCHLIST_FRAMES, is_enough, watchlist_threshold
 
 # In LLR under the threshold. Chosen by hand on the dev speakers.
 _OPEN_MARGIN = 7.0  # within this, the voice is listened to closely, since more speech may bring a match
 _SUSPECT_MARGIN = 4.0  # within this, an accept waits for the voice's first seconds to be over
-_EARLY_FRAMES = 7 * FRAMES_PER_SECOND
 
 
 class Closest(NamedTuple):
     speaker: str
     score: float
-    threshold: float
+    least_threshold: float
+    # Most false alarms are customers who sound like someone listed, and still more like themselves.
+    customer_lead: float
+
+    @property
+    def threshold(self) -> float:
+        return self.least_threshold + self.customer_lead
 
     @property
     def shortfall(self) -> float:
@@ -34,8 +38,7 @@ def closest_listed(
     best = int(watched.scores.llr.argmax())
     score = float(watched.scores.llr[best])
     threshold = watchlist_threshold(watched.scores[best], watched.frames, false_alarm_rate, size)
-    # Most false alarms are customers who sound like someone listed, and still more like themselves.
-    return Closest(watched.candidates.speakers[best], score, threshold + max(customer_llr - max(score, 0), 0))
+    return Closest(watched.candidates.speakers[best], score, threshold, max(customer_llr - max(score, 0), 0))
 
 
 class Watcher:
@@ -63,9 +66,8 @@ class Watcher:
         if not (voice and (closest := self._closest(voice))):
             return
         # A listed person may be enrolled as the claimed customer, so that score must not excuse them here.
-        alone = closest_listed(voice.watched, len(self.listed.speakers), self._rate) or closest
-        is_near = voice.is_provisional or alone.shortfall < _SUSPECT_MARGIN
-        self._is_suspect = span.speech < _EARLY_FRAMES and is_near
+        is_near = voice.is_provisional or closest.least_threshold - closest.score < _SUSPECT_MARGIN
+        self._is_suspect = span.speech < WATCHLIST_FRAMES and is_near
         # Where there is a neural model, the GMM's false alarms would use up much of the allowance.
         if closest.shortfall <= 0 and not voice.is_provisional and closest.speaker not in self._matched:
             self._matched.add(closest.speaker)

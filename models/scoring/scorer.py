@@ -40,13 +40,13 @@ class Scorer:
         self._candidates: dict[tuple[FeedRules, str], Candidates] = {}
 
     def within(self, group: str | None) -> Scorer:
-        """As if every feed had this group."""
+        """As if every feed had this group. Another feed's watchlist is not this group's to query."""
         if group is None:
             return self
         rules = {"+": FeedRules(), **self.settings.feed}
         own: dict[str, str | None] = {"group": group}
         feeds = {
-            feed: each.model_copy(update=own if each.group in (None, group) else own | {"watchlist": None})
+            feed: each.model_copy(update=own if each.group == group else own | {"watchlist": None})
             for feed, each in rules.items()
         }
         view = copy.copy(self)

@@ -18,6 +18,7 @@ from ...dsp.chunks import StreamCuts, gate_and_normalise
 from ...dsp.frames import Blocks, keep_speech
 from ...dsp.front_end import BATCH_BLOCKS
 from ...dsp.types import Floats
+from ..decisions.replay import phases_wanted
 from ..recognisers.quality import WIDE_FRAMES
 from ..scoring.scorer import Scorer
 from .session import Session
@@ -57,6 +58,8 @@ class Engine:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self.blocks_heard = 0
+        # For the owner's work that cannot wait until a step is over. It must not touch any session.
+        self.between_batches: Callable[[], None] = lambda: None
         # Once glibc has seen a block this large freed, it reuses arrays' memory instead of mapping each anew.
         np.empty(30 << 20, np.uint8)
 
@@ -112,11 +115,14 @@ class Engine:
                 alike[blocks.format, blocks.length].append((session, blocks))
             elif session.is_deciding:
                 yield session
-        gate = partial(keep_speech, gate=self.scorer.recogniser.gate)
+        gate = partial(
+            keep_speech, gate=self.scorer.recogniser.gate, phases=phases_wanted(self.scorer.settings)
+        )
         for (_, length), group in alike.items():
             self.blocks_heard += length * len(group)
             batches = -(-len(group) // max(BATCH_BLOCKS // length, 1))
             for first in range(batches):
+                self.between_batches()
                 for (session, blocks), speech in _together(gate, group[first::batches]):
                     _guarded(session, session.take_speech, blocks, speech)
                     if session.is_deciding:
@@ -135,6 +141,7 @@ class Engine:
     def _decide(self, sessions: list[Session], least: int = 1) -> list[Session]:
         """In rounds, since a decision may change what a stream hears next. Gives those that are left."""
         while sessions:
+            self.between_batches()
             cuts: list[tuple[Session, StreamCuts]] = [
                 (each, (each.mean, each.cuts)) for each in sessions if each.cuts
             ]
@@ -144,6 +151,7 @@ class Engine:
             for batch in batched(
                 queries, -(-len(queries) // (len(queries) // _BATCH_QUERIES or 1)) or 1, strict=False
             ):
+                self.between_batches()
                 for (session, _), answer in _together(self.scorer.answer, batch):
                     _guarded(session, session.take_answer, answer)
             sessions = [each for each in sessions if not each.review and _guarded(each, each.prepare)]

@@ -122,6 +122,26 @@ async def test_each_ticks_work_is_set_against_its_own_time(bank):
     ticking.cancel()
 
 
+async def test_a_feed_that_is_behind_is_read_to_its_end_before_the_next_tick(bank):
+    settings, unread, seen = Settings(bank=bank), [10], asyncio.Queue()
+    ticker = Ticker(streams := Streams(load_engine(settings), settings, lambda _: None))
+    streams.get(("test", "call"))
+    ticker.tick = lambda _: seen.put_nowait(unread[0])
+
+    def read():  # as a transport does, a part in each turn of the loop
+        time.sleep(0.006)
+        unread[0] -= 1
+        if unread[0]:
+            asyncio.get_running_loop().call_soon(read)
+
+    asyncio.get_running_loop().call_soon(read)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tick, "_LONGEST_READING_S", 60)
+        ticking = asyncio.create_task(ticker.run(Notifier()))
+        assert await seen.get() == 0
+    ticking.cancel()
+
+
 def test_a_tick_that_runs_out_of_time_puts_off_the_newest_and_loses_nothing(bank, monkeypatch):
     monkeypatch.setattr(tick, "_SHIFT_STREAMS", 2)
     monkeypatch.setattr(tick, "_LONGEST_WORK_S", 0)

@@ -9,9 +9,9 @@ import pytest
 from speakerd.config.errors import SpeakerdError
 from speakerd.config.messages import Announcement, Claim
 from speakerd.config.settings import Endpoint
-from speakerd.daemon.feeds.rtp import listen_for_rtp
+from speakerd.daemon.feeds.rtp_socket import listen_for_rtp
 from support.processes import free_port
-from support.speech import excerpt, hear_until, save, synthetic
+from support.speech import excerpt, hear_until, joined, save, synthetic
 from support.switchboard import Switchboard
 from support.wire import rtp, rtp_call
 
@@ -163,7 +163,7 @@ def test_a_daemon_without_an_rtp_port_takes_no_announcement(bank):
 async def test_all_the_datagrams_that_came_during_a_tick_are_read_before_the_next(board, says):
     port, packets = free_port(), says("bob", 1)[:150]
     with (
-        listen_for_rtp(Endpoint("127.0.0.1", port), board.rtp),
+        listen_for_rtp(Endpoint("127.0.0.1", port), board.rtp, board.streams.engine),
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
         for packet in packets:
@@ -172,3 +172,27 @@ async def test_all_the_datagrams_that_came_during_a_tick_are_read_before_the_nex
             await asyncio.sleep(0)
     (stream,) = board.streams.live.values()
     assert stream.inbox.waiting_bytes == 150 * 160
+
+
+async def test_datagrams_are_taken_from_the_kernel_while_the_engine_works(board, people, says, monkeypatch):
+    small = socket.socket.setsockopt
+    monkeypatch.setattr(
+        socket.socket, "setsockopt", lambda line, level, name, _: small(line, level, name, 8192)
+    )
+    port, packets, engine = free_port(), says("bob", 1)[:40], board.streams.engine
+    waiting, answer = packets.copy(), engine.scorer.answer
+    with (
+        listen_for_rtp(Endpoint("127.0.0.1", port), board.rtp, engine),
+        socket.socket(type=socket.SOCK_DGRAM) as sender,
+    ):
+
+        def answer_while_packets_come(queries):
+            for _ in range(min(len(waiting), 8)):  # the socket has room for these, and not for all
+                sender.sendto(waiting.pop(0), ("127.0.0.1", port))
+            return answer(queries)
+
+        monkeypatch.setattr(engine.scorer, "answer", answer_while_packets_come)
+        board.play(joined(*(people.calls(each) for each in ("cat", "dan"))))
+        await asyncio.sleep(0.01)
+    (stream,) = [each for each in board.streams.live.values() if each.packets]
+    assert (waiting, stream.inbox.waiting_bytes) == ([], 40 * 160)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from speakerd import Bank, SpeakerdError, Verification, WatchlistMatch
-from speakerd.dsp import degrade
+from speakerd.dsp import degrade, fingerprint
 from speakerd.dsp.audio.files import Recording
+from speakerd.dsp.clips import gate_clip
 from speakerd.models.bank.store import Store
 from speakerd.models.training.corpus import read_audio
 from support.speech import by_phone, excerpt, joined, synthetic
@@ -136,3 +137,39 @@ def test_a_listed_voice_is_reported_recorded_and_neither_accepted_nor_enrolled(
             bank.enroll("new", people.says("bob", 1).samples, rate=16000)
         assert refusal.value.cause == "watchlist"
         assert bank.enroll("new", people.enrolment("stranger")).state == "enrolled"
+
+
+def test_a_tenant_is_checked_only_against_the_watchlists_of_its_own_feeds(own_bank, people):
+    feeds = {"+": {"watchlist": "fraud"}, "own": {"group": "acme", "watchlist": "fraud"}}
+    with Bank(own_bank) as bank:
+        bank.enroll("bob", people.enrolment("bob"), groups="acme", replace=True)
+        bank.enroll("case-1", people.reads_on("bob").samples, rate=16000, groups="fraud")
+    with Bank(own_bank, feed=feeds) as bank:
+        tenant, call = bank.acting("test", "acme"), people.calls("bob")
+        assert tenant.verify("bob", call, feed="own").reason == "watchlist"
+        assert tenant.verify("bob", call, feed="other").decision == "accept"
+        assert bank.verify("bob", call, feed="other").reason == "watchlist"
+
+
+def test_a_short_call_on_a_watchlists_feed_does_not_wait_for_the_network_in_vain(
+    own_bank, people, neural_model
+):
+    with Bank(own_bank, feed={"trunk": {"watchlist": "fraud"}}, neural_model=neural_model) as bank:
+        bank.enroll("case-1", people.enrolment("stranger"), groups="fraud")
+        call = excerpt(people.reads_on("dan"), 0.5, 2.3)
+        assert verdicts(play(bank, call, "dan", feed="trunk"))[-1] == ("accept", None)
+
+
+def test_a_kept_call_is_caught_when_its_copy_falls_between_the_frames(own_bank, people):
+    call = people.calls("bob")
+    with Bank(own_bank, replay_calls=1) as bank:
+        play(bank, call, "bob")
+        bank.journal.flush()
+        (kept,) = bank.scorer().gallery.calls["bob"].values()
+    bits, copy = np.frombuffer(kept, "<u4"), excerpt(call, 2.01, 5)
+    frames, is_speech = gate_clip(copy.samples, copy.rate, bank.scorer().recogniser.gate)
+    codes = fingerprint.encode(frames[:, fingerprint.BANDS], is_speech[: -fingerprint.LOOK_AHEAD])
+    on_the_frames, between = (
+        fingerprint.agreement(codes, np.arange(len(codes)), each) for each in np.split(bits, 2)
+    )
+    assert between > 1.3 * on_the_frames
