@@ -33,9 +33,13 @@ class Normalisation(NamedTuple):
     softness: float  # their level is a soft maximum, since only the high impostor scores matter
     floor: float  # no bank lowers the shift past this
     # Margins, which are added after the fit.
-    kept: float = 0  # the share of a prior, beyond _WIDE_PRIOR, that stays whatever the others show
+    kept: float = 0  # the share of a prior, beyond _WIDE_PRIOR, that stays whatever many others show
     halfway: float = 0  # the floor starts at `alone`, and has come halfway down with this many others
     unproven: float = 0  # where a channel may be shared, the floor starts higher by this share of the prior
+
+    def _fewness(self, others: np.ndarray) -> np.ndarray:
+        """From 1 with no others to 0 with many."""
+        return np.asarray(self.halfway**2 / (self.halfway**2 + others**2 + 1e-9))
 
     def shift(
         self, excess: Floats, prior: Floats, channel: Floats, is_reference: Mask, echo: Floats | float = 0
@@ -54,7 +58,8 @@ class Normalisation(NamedTuple):
                 np.maximum(each.sum(-1, keepdims=True) - each, 1e-9) for each in (members, powers * members)
             )
             level = self.gain * self.softness * np.log(total / others) + self.offset
-            shown = np.maximum(level, self.floor - 1) + kept
+            # A few others are likelier to miss the high tail, so up to twice as much is kept.
+            shown = np.maximum(level, self.floor - 1) + kept * (1 + self._fewness(others))
             return np.asarray((self.half_trusted * expected + others * shown) / (self.half_trusted + others))
 
         # Those who enrolled elsewhere say nothing about a room, so the exposed are judged apart too.
@@ -67,7 +72,6 @@ class Normalisation(NamedTuple):
         shares = ramp(channel, *_MAY_SHARE)
         peers = is_reference.sum() - is_reference
         peers = peers + shares * ((shares @ is_reference)[:, None] - shares * is_reference - peers)
-        fade = self.halfway**2 / (self.halfway**2 + peers**2 + 1e-9)
         unproven = self.unproven * (shares + echo / 2) * np.minimum(prior, _WIDE_PRIOR)
-        least = self.floor + (self.alone + unproven - self.floor) * fade
+        least = self.floor + (self.alone + unproven - self.floor) * self._fewness(peers)
         return np.asarray(np.maximum(shift, np.minimum(least, expected)), np.float32)
