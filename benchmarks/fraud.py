@@ -18,12 +18,13 @@ from speakerd.models.scoring.gallery import Gallery
 from speakerd.models.scoring.model import load_model
 from speakerd.models.scoring.scorer import Scorer
 from speakerd.models.streaming.files import Report, run_reports
-from speakerd.models.training.corpus import read_audio, read_dev
+from speakerd.models.training.corpus import DevSpeaker, read_audio, read_dev
 
 from .channels import Channel, Conditions, by_gsm, by_opus, by_phone, heard_in
 from .material import Material, report
 
-_REPLAY_S, _LISTED, _LISTS = 3, 20, 4
+_REPLAY_S, _LISTS = 3, 4
+_LISTED = {"handsets": (20,), "calls": (20, 3), "studio": (8,)}  # the sizes of each site's watchlists
 
 type Call = tuple[str, Recording]  # with its caller
 type Enrolments = dict[str, list[Recording]]
@@ -104,6 +105,7 @@ def _report_replays(
 
 
 def _report_genuine(what: str, calls: Sequence[Call], scorer: Scorer) -> None:
+    calls = [each for each in calls if each[0] in scorer.gallery.speakers]
     reports = _hear(calls, scorer)
     flagged, delayed = (_count(reports, "reason", each) for each in ("replay", "may_be_replay"))
     stuck = sum(each.verification.reason == "may_be_replay" for each in reports)
@@ -119,14 +121,40 @@ def _site(material: Material, name: str) -> tuple[Enrolments, list[Call]]:
         each.name: [Recording(clip, WIDE_RATE) for clip in read_audio(each)]
         for each in sorted((site / "enrol").iterdir())
     }
+    callers = sorted({each.name.partition(".")[0] for each in (site / "tests").iterdir()})
     return enrolments, [
-        (who, Recording(clip, WIDE_RATE))
-        for who in enrolments
-        for clip in read_audio(site / "tests", f"{who}.")
+        (who, Recording(clip, WIDE_RATE)) for who in callers for clip in read_audio(site / "tests", f"{who}.")
     ]
 
 
-def _report_watchlists(everyone: Scorer, calls: Sequence[Call], size: int = _LISTED) -> None:
+def _simulated_site(dev: Sequence[DevSpeaker], channel: Channel) -> tuple[Enrolments, list[Call]]:
+    known = {each.name: each.enrolment for each in dev if each.enrolment is not None}
+    callers, tests = zip(*((each.name, clip) for each in dev for clip in each.tests), strict=True)
+    enrolments = {
+        name: [each] for name, each in zip(known, heard_in(channel, list(known.values())), strict=True)
+    }
+    return enrolments, list(zip(callers, heard_in(channel, tests), strict=True))
+
+
+def _site_channels(material: Material) -> dict[str, Channel]:
+    """There are only three noises, so an honest call often has the very background of its enrolment."""
+    noises, rooms, microphones = Conditions(material).assets
+
+    def noisy(samples: Floats, snr_db: float, random: degrade.Random) -> Floats:
+        noise = degrade.looped(noises[random.integers(len(noises))], len(samples), random)
+        return degrade.add_noise(samples, WIDE_RATE, noise, snr_db)
+
+    return {
+        "handsets": lambda samples, random: by_phone(
+            degrade.convolve(noisy(samples, 25, random), microphones[random.integers(len(microphones))])
+        ),
+        "a noisy room": lambda samples, random: Recording(
+            noisy(degrade.convolve(samples, rooms[random.integers(len(rooms))]), 15, random), WIDE_RATE
+        ),
+    }
+
+
+def _report_watchlists(what: str, everyone: Scorer, calls: Sequence[Call], size: int) -> None:
     """On a feed that gives no names, whose customers are all who are not listed."""
     settings = everyone.settings.model_copy(
         update={"feed": {"+": FeedRules(watchlist="listed", verify_only=True)}}
@@ -141,7 +169,7 @@ def _report_watchlists(everyone: Scorer, calls: Sequence[Call], size: int = _LIS
                 caller in matches if caller in listed else bool(matches)
             )
     report(
-        f"{size} listed",
+        f"{what}, {size} listed",
         f"found {np.mean(found):.1%} of {len(found)}, and {np.mean(alarms):.2%} of {len(alarms)} others",
     )
 
@@ -156,15 +184,18 @@ def run(material: Material) -> None:
         (name, by_phone(clip) if at % 2 else Recording(clip, WIDE_RATE))
         for at, (name, clip) in enumerate(own)
     ]
+    sites = {name: _site(material, name) for name in ("studio", "calls")}
+    sites |= {name: _simulated_site(dev, each) for name, each in _site_channels(material).items()}
     for recogniser in ["adapted", *["fused"] * bool(material.neural_model)]:
         print(f"\n{recogniser}")
         settings = material.configured(recogniser, replay_calls=1)
         scorer = _scorer({name: [Recording(clip, WIDE_RATE)] for name, clip in known.items()}, settings)
         _report_replays("3 s of the enrolment", known, scorer, channels)
         _report_genuine("dev speakers", calls, scorer)
-        for site in ("studio", "calls"):
-            enrolments, tests = _site(material, site)
-            _report_genuine(site, tests, _scorer(enrolments, settings))
+        for site, (enrolments, tests) in sites.items():
+            _report_genuine(site, tests, own_scorer := _scorer(enrolments, settings))
+            for size in _LISTED.get(site, ()):
+                _report_watchlists(site, own_scorer, tests, size)
         earlier = {each.name: each.tests[0] for each in dev if each.name in known}
         for heard in _hear([(name, by_phone(clip)) for name, clip in earlier.items()], scorer):
             if kept := heard.accepted_call:
@@ -172,4 +203,3 @@ def run(material: Material) -> None:
         _report_replays(
             "3 s of a kept call", {name: earlier[name] for name in scorer.gallery.calls}, scorer, channels
         )
-        _report_watchlists(scorer, [(each.name, by_phone(clip)) for each in dev for clip in each.tests[1:6]])

@@ -13,7 +13,7 @@ from . import fingerprint
 from .audio.pcm import AudioFormat
 from .gate import Gate, initial_memory, observe
 from .lpc import measure_lags
-from .spectrum import BANDS, COLUMNS, CONFIDENCE, LEVEL, SILENCE, measure_frames
+from .spectrum import BANDS, COLUMNS, CONFIDENCE, FLOOR, LEVEL, SILENCE, measure_frames
 from .types import BLOCK_FRAMES, Floats, Mask
 
 # Probabilities of speech. The second was chosen by hand on the dev speakers.
@@ -87,7 +87,7 @@ def _codes(frames: Floats, contexts: Floats, is_speech: Mask, phases: int) -> li
     bands = np.concatenate([frames[..., fingerprint.BANDS], awaiting[..., fingerprint.BANDS]], 1)
     # The mean of two neighbours stands in for the frame between them, which would cost another FFT.
     phased = [bands[:, :-1], (bands[:, :-1] + bands[:, 1:]) / 2] if phases > 1 else [bands[:, :-1]]
-    return [fingerprint.encode(each, is_speech).tobytes() for each in phased]
+    return [fingerprint.encode(each, frames[..., FLOOR], is_speech).tobytes() for each in phased]
 
 
 def keep_speech(batch: Sequence[Blocks], gate: Gate, phases: int = 0) -> list[Speech]:

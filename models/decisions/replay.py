@@ -15,9 +15,11 @@ from .presence import VOICE_LIFETIME_FRAMES
 # The agreement that shows a replay, and the lesser one at which an accept waits for more speech, by the
 # frames of speech so far. Chosen on the dev speakers and on people who repeat their words.
 _REPLAY_BITS = 120
-_SPEECH_FRAMES, _SUSPECT_BITS = (30, 50, 100, 150, 250), (45, 60, 82, 95, _REPLAY_BITS)
+_SPEECH_FRAMES, _SUSPECT_BITS = (30, 50, 100, 150, 250), (38, 44, 72, 95, _REPLAY_BITS)
+# With fewer trusted bits than this, a copy need not show. An accept then waits for up to so much speech.
+_TELLING_BITS, _PATIENCE_FRAMES = 150, 75
 # A voice is not compared again after so much speech with less than this agreement.
-_CLEARING_FRAMES, _CLEARING_BITS = (90, 150), (60, _REPLAY_BITS)
+_CLEARING_FRAMES, _CLEARING_BITS = (90, 150), (50, _REPLAY_BITS)
 _COMPARED_FRAMES = 250  # the latest that have any trusted bits
 
 _LOOSE_BYTES = 10 * FRAMES_PER_SECOND * CODE.itemsize
@@ -89,17 +91,21 @@ class ReplayGuard:
         """For a speaker who is about to be accepted, or to stay so."""
         if speaker in self.replayed:
             return "replay"
-        if speaker in self._cleared or not self._is_on:
+        if speaker in self._cleared or not self._is_on or not len(known := fingerprint_of(speaker)):
             return None
         self._sift()
         start = max([voice.start, *(position for position, changed in self._changes if speaker in changed)])
         (compared,) = ((start <= self._positions) & (self._positions < voice.end)).nonzero()
         compared = compared[-_COMPARED_FRAMES:]
-        bits = agreement(self._codes[compared], self._positions[compared], fingerprint_of(speaker))
+        bits = agreement(self._codes[compared], self._positions[compared], known)
         if bits > _REPLAY_BITS:
             self.replayed.add(speaker)
             return "replay"
-        if bits > np.interp(voice.speech, _SPEECH_FRAMES, _SUSPECT_BITS):
+        is_too_little = (
+            voice.speech < _PATIENCE_FRAMES
+            and np.bitwise_count(self._codes["mask"][compared]).sum() < _TELLING_BITS
+        )
+        if is_too_little or bits > np.interp(voice.speech, _SPEECH_FRAMES, _SUSPECT_BITS):
             return "may_be_replay"
         if bits < np.interp(voice.speech, _CLEARING_FRAMES, _CLEARING_BITS, left=-np.inf):
             self._cleared.add(speaker)

@@ -49,7 +49,7 @@ class Screening:
 
     def _keep(self, kept: Sequence[Prepared | None], warning: str) -> None:
         before, self.speech = _seconds(self.speech), [each for each in kept if each]
-        if (lost_s := before - _seconds(self.speech)) >= 1 or not self.speech:
+        if (lost_s := before - _seconds(self.speech)) >= 1 or (before and not self.speech):
             self.warnings.append(warning.format(f"{lost_s:.1f} s"))
 
     def drop_copies(self, earlier: Sequence[Prepared]) -> None:

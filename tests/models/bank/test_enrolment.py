@@ -118,7 +118,8 @@ def test_a_copy_is_not_more_speech(family, people):
     assert (looped.total_s < 3.6, "copies" in looped.warnings[-1]) == (True, True)
     for copy in (piece, by_phone(piece), joined(0.31, piece)):
         assert family.enroll("new", copy).total_s == looped.total_s
-    assert family.enroll("bob", people.enrolment("bob")).speech_s == 0
+    again = family.enroll("bob", people.enrolment("bob"))
+    assert (again.speech_s, [each for each in again.warnings if "another person" in each]) == (0, [])
 
 
 def test_short_pieces_add_up_and_nobody_is_named_or_accepted_meanwhile(family, people):

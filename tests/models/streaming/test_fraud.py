@@ -7,6 +7,7 @@ from speakerd import Bank, SpeakerdError, Verification, WatchlistMatch
 from speakerd.dsp import degrade, fingerprint
 from speakerd.dsp.audio.files import Recording
 from speakerd.dsp.clips import gate_clip
+from speakerd.dsp.spectrum import FLOOR
 from speakerd.models.bank.store import Store
 from speakerd.models.training.corpus import read_audio
 from support.speech import by_phone, excerpt, joined, synthetic
@@ -168,8 +169,23 @@ def test_a_kept_call_is_caught_when_its_copy_falls_between_the_frames(own_bank, 
         (kept,) = bank.scorer().gallery.calls["bob"].values()
     bits, copy = np.frombuffer(kept, "<u4"), excerpt(call, 2.01, 5)
     frames, is_speech = gate_clip(copy.samples, copy.rate, bank.scorer().recogniser.gate)
-    codes = fingerprint.encode(frames[:, fingerprint.BANDS], is_speech[: -fingerprint.LOOK_AHEAD])
+    judged = slice(-fingerprint.LOOK_AHEAD)
+    codes = fingerprint.encode(frames[:, fingerprint.BANDS], frames[judged, FLOOR], is_speech[judged])
     on_the_frames, between = (
         fingerprint.agreement(codes, np.arange(len(codes)), each) for each in np.split(bits, 2)
     )
     assert between > 1.3 * on_the_frames
+
+
+@pytest.mark.parametrize("noise", range(3))
+def test_the_same_background_behind_an_enrolment_and_a_call_is_no_replay(tmp_path, people, corpus, noise):
+    background = read_audio(corpus / "dev/noise")[noise]
+
+    def with_background(recording):
+        samples = recording.samples
+        return degrade.add_noise(samples, 16000, np.resize(background, len(samples)), 15)
+
+    with Bank(tmp_path / "bank") as bank:
+        bank.enroll("bob", with_background(people.enrols("bob")), rate=16000)
+        verification = bank.verify("bob", with_background(people.reads_on("bob")), rate=16000)
+    assert (verification.decision, verification.reason) == ("accept", None)
