@@ -22,7 +22,7 @@ from .queries import Answer, Embedding, Query, Reference, ScoredSpeech, Segment,
 # In decades. Until the running mean has formed, more of the channel stays in the GMM's statistics, and
 # impostors on that channel score higher. Chosen on the dev speakers, at one spot of an echoing room.
 _OPENING_MARGIN = 1.0
-_SHORTLIST = 8  # how many a search of a large bank picks; set by timing
+_SHORTLIST = 12  # how many a search of a large bank picks; set by timing
 _SHORTLISTS_AT_ONCE = 16  # likewise
 
 

@@ -23,7 +23,7 @@ from .statistics import Extractor
 from .supervector import Embedded, EnrolledVectors, Precision, Reference, Space, unit
 
 # In a large bank, the sketches pick this many speakers, among whom the sign bits pick the shortlist.
-_SKETCH_KEEPS = 800
+_SKETCH_KEEPS = 2000
 # The dev speakers' squared distance from the usual mix of sounds is about the first of these, plus the second
 # over their frames of speech.
 _USUAL_DISTANCE, _CHANCE_DISTANCE_FRAMES = 0.075, 30
