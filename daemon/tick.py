@@ -27,7 +27,7 @@ _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much 
 _MOST_FAST_SENDERS = 64  # if more are behind, it is the core that is slow
 _SHIFT_STREAMS = 160  # the most in one batch
 _LONGEST_WORK_S = 0.08  # then the feeds get their turn
-_DRAINED_S = 0.005  # they have caught up once a turn of the event loop is shorter than this
+_DRAINED_S = 0.005  # they have caught up once a turn of the event loop has less work than this
 _LONGEST_READING_S = 0.25  # so that a flood cannot keep the tick from running
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
@@ -37,9 +37,10 @@ _PARTING_S = 0.5
 async def _let_feeds_catch_up() -> None:
     """One turn of the loop reads only so much. Audio can wait in an inbox, but a broker would drop it."""
     deadline = time.monotonic() + _LONGEST_READING_S
-    while (began := time.monotonic()) < deadline:
+    while time.monotonic() < deadline:
+        cpu_s = time.thread_time()
         await asyncio.sleep(0.001)
-        if time.monotonic() - began < _DRAINED_S:
+        if time.thread_time() - cpu_s < _DRAINED_S:
             break
 
 

@@ -129,7 +129,9 @@ async def test_a_feed_that_is_behind_is_read_to_its_end_before_the_next_tick(ban
     ticker.tick = lambda _: seen.put_nowait(unread[0])
 
     def read():  # as a transport does, a part in each turn of the loop
-        time.sleep(0.006)
+        until = time.thread_time() + 0.006
+        while time.thread_time() < until:
+            pass
         unread[0] -= 1
         if unread[0]:
             asyncio.get_running_loop().call_soon(read)
