@@ -117,6 +117,7 @@ class Service:
         feed = NativeFeed(self._streams, self._rtp)
         self._connection.on_lost.append(self._streams.lose_broker)
         self._streams.broker_silence_s = self._connection.silence_s
+        self._streams.broker_bytes = self._connection.received_bytes
         for name in served_feeds(settings):
             self._connection.subscribe(f"{self._topics.prefix}/in/{name}/#", feed.route)
         if settings.hermes:

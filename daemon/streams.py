@@ -44,6 +44,7 @@ class Streams:
         self.lost_s = 0.0
         self.is_closed = False
         self.broker_silence_s: Callable[[], float] = lambda: 0
+        self.broker_bytes: Callable[[], int] = lambda: 0
         self._just_ended, self._barred = Recent(STRAGGLER_S), Recent(_BARRED_S)
         self._complaints = Recent(_COMPLAINT_S)
 

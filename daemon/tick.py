@@ -27,21 +27,11 @@ _BACKLOG_BLOCKS, _BACKLOG_S = 100, 0.015  # then faster senders share this much 
 _MOST_FAST_SENDERS = 64  # if more are behind, it is the core that is slow
 _SHIFT_STREAMS = 160  # the most in one batch
 _LONGEST_WORK_S = 0.08  # then the feeds get their turn
-_DRAINED_S = 0.005  # they have caught up once a turn of the event loop has less work than this
+_DRAINED_BYTES = 1 << 20  # a turn of the event loop that reads less has caught up with the broker
 _LONGEST_READING_S = 0.25  # so that a flood cannot keep the tick from running
 _QUIET_TICK_S = 0.1
 _MOST_QUIET_S = 0.3  # counted for one tick: a stall of ours must not pass for the senders' silence
 _PARTING_S = 0.5
-
-
-async def _let_feeds_catch_up() -> None:
-    """One turn of the loop reads only so much. Audio can wait in an inbox, but a broker would drop it."""
-    deadline = time.monotonic() + _LONGEST_READING_S
-    while time.monotonic() < deadline:
-        cpu_s = time.thread_time()
-        await asyncio.sleep(0.001)
-        if time.thread_time() - cpu_s < _DRAINED_S:
-            break
 
 
 class Ticker:
@@ -65,6 +55,15 @@ class Ticker:
         embedder = self._engine.scorer.model.embedder
         return embedder.wait_s if embedder else 0
 
+    async def _let_feeds_catch_up(self) -> None:
+        """One turn of the loop reads only so much. Audio can wait in an inbox, but a broker would drop it."""
+        deadline = time.monotonic() + _LONGEST_READING_S
+        while time.monotonic() < deadline:
+            before = self._streams.broker_bytes()
+            await asyncio.sleep(0.001)
+            if self._streams.broker_bytes() - before < _DRAINED_BYTES:
+                break
+
     async def run(self, notifier: Notifier) -> None:
         streams, load = self._streams, self._streams.load
         cpu_s, counted_s, ended = time.thread_time(), self._network_s, time.monotonic()
@@ -77,7 +76,7 @@ class Ticker:
                 if is_idle:
                     load.record(time.monotonic() - ended, 0)
                     self.ticked_at = ended = time.monotonic()
-            await _let_feeds_catch_up()
+            await self._let_feeds_catch_up()
             if not self._backlog:
                 await asyncio.sleep(self.ticked_at + load.tick_s - time.monotonic())
             began = time.monotonic()

@@ -74,6 +74,10 @@ class Connection:
         """How long a broker that is thought to be there has sent nothing."""
         return time.monotonic() - self._link.heard_at if self._link else 0
 
+    def received_bytes(self) -> int:
+        """On the present connection."""
+        return self._link.received_bytes if self._link else 0
+
     def publish(self, topic: str, payload: bytes, *, retain: bool = False, is_passing: bool = False) -> None:
         self.outgoing.add(topic, payload, retain=retain, is_passing=is_passing)
         self._send()

@@ -22,7 +22,7 @@ class Link(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._answers: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue(4)
         self._unsent: list[bytes] = []
-        self.heard_at = time.monotonic()
+        self.heard_at, self.received_bytes = time.monotonic(), 0
         self.lost: asyncio.Future[Exception | None] = self._loop.create_future()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -35,6 +35,7 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self.heard_at = time.monotonic()
+        self.received_bytes += len(data)
         try:
             self._reader.feed(data)
         except ValueError as error:

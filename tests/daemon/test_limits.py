@@ -122,25 +122,22 @@ async def test_each_ticks_work_is_set_against_its_own_time(bank):
     ticking.cancel()
 
 
-async def test_a_feed_that_is_behind_is_read_to_its_end_before_the_next_tick(bank):
-    settings, unread, seen = Settings(bank=bank), [10], asyncio.Queue()
+async def test_a_broker_that_is_behind_is_read_to_its_end_before_the_next_tick(bank, monkeypatch):
+    monkeypatch.setattr(tick, "_LONGEST_READING_S", 60)
+    settings, reads, seen = Settings(bank=bank), [], asyncio.Queue()
     ticker = Ticker(streams := Streams(load_engine(settings), settings, lambda _: None))
     streams.get(("test", "call"))
-    ticker.tick = lambda _: seen.put_nowait(unread[0])
+    ticker.tick, streams.broker_bytes = lambda _: seen.put_nowait(len(reads)), lambda: sum(reads)
 
     def read():  # as a transport does, a part in each turn of the loop
-        until = time.thread_time() + 0.006
-        while time.thread_time() < until:
-            pass
-        unread[0] -= 1
-        if unread[0]:
+        time.sleep(0.006)
+        reads.append(8 << 20)
+        if len(reads) < 20:
             asyncio.get_running_loop().call_soon(read)
 
     asyncio.get_running_loop().call_soon(read)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tick, "_LONGEST_READING_S", 60)
-        ticking = asyncio.create_task(ticker.run(Notifier()))
-        assert await seen.get() == 0
+    ticking = asyncio.create_task(ticker.run(Notifier()))
+    assert await seen.get() == 20
     ticking.cancel()
 
 
