@@ -63,12 +63,13 @@ def _count(reports: Sequence[Report], field: str, value: str) -> int:
     )
 
 
+def _noisy(samples: Floats, noises: list[Floats], snr_db: float, random: degrade.Random) -> Floats:
+    noise = degrade.looped(noises[random.integers(len(noises))], len(samples), random)
+    return degrade.add_noise(samples, WIDE_RATE, noise, snr_db)
+
+
 def _replay_channels(material: Material) -> dict[str, Channel]:
     noises, rooms, microphones = Conditions(material).assets
-
-    def noisy(samples: Floats, random: degrade.Random) -> Floats:
-        noise = degrade.looped(noises[random.integers(len(noises))], len(samples), random)
-        return degrade.add_noise(samples, WIDE_RATE, noise, 15)
 
     def loudspeaker(samples: Floats, random: degrade.Random) -> Floats:
         played = degrade.convolve(samples, microphones[random.integers(len(microphones))])
@@ -79,10 +80,10 @@ def _replay_channels(material: Material) -> dict[str, Channel]:
         "by phone": lambda samples, _: by_phone(samples),
         "GSM, 5% lost": by_gsm,
         "Opus, 5% lost": by_opus,
-        "by phone, noise at 15 dB": lambda samples, random: by_phone(noisy(samples, random)),
+        "by phone, noise at 15 dB": lambda samples, random: by_phone(_noisy(samples, noises, 15, random)),
         "a loudspeaker in a room": lambda samples, random: Recording(loudspeaker(samples, random), WIDE_RATE),
         "the room, the noise and the phone": lambda samples, random: by_phone(
-            noisy(loudspeaker(samples, random), random)
+            _noisy(loudspeaker(samples, random), noises, 15, random)
         ),
     }
 
@@ -139,17 +140,15 @@ def _simulated_site(dev: Sequence[DevSpeaker], channel: Channel) -> tuple[Enrolm
 def _site_channels(material: Material) -> dict[str, Channel]:
     """There are only three noises, so an honest call often has the very background of its enrolment."""
     noises, rooms, microphones = Conditions(material).assets
-
-    def noisy(samples: Floats, snr_db: float, random: degrade.Random) -> Floats:
-        noise = degrade.looped(noises[random.integers(len(noises))], len(samples), random)
-        return degrade.add_noise(samples, WIDE_RATE, noise, snr_db)
-
     return {
         "handsets": lambda samples, random: by_phone(
-            degrade.convolve(noisy(samples, 25, random), microphones[random.integers(len(microphones))])
+            degrade.convolve(
+                _noisy(samples, noises, 25, random), microphones[random.integers(len(microphones))]
+            )
         ),
         "a noisy room": lambda samples, random: Recording(
-            noisy(degrade.convolve(samples, rooms[random.integers(len(rooms))]), 15, random), WIDE_RATE
+            _noisy(degrade.convolve(samples, rooms[random.integers(len(rooms))]), noises, 15, random),
+            WIDE_RATE,
         ),
     }
 
